@@ -6,7 +6,7 @@ from pathlib import Path
 
 from benchmarks.harness import report, served
 from kinitro import RuntimeOptions
-from kinitro.host.demos import record_demos
+from kinitro.host.demos.recording import record_demos
 
 ENV_ID = "metaworld/window-open-v3"
 EPISODES_BY_SIZE = {84: 10, 480: 1}

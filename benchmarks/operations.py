@@ -13,9 +13,9 @@ import httpx
 import kinitro
 from benchmarks.harness import KINITRO, ScriptedPolicy, report, served
 from kinitro.errors import KinitroError
-from kinitro.host import engine
-from kinitro.host.catalog import Catalog
-from kinitro.host.containers import WORKER_PORT, create_container
+from kinitro.host.building import engine
+from kinitro.host.families.catalog import Catalog
+from kinitro.host.runtimes.docker.containers import WORKER_PORT, create_container
 from kinitro.metadata import Resources
 
 IDLE = {"continuous": {"ee_twist": [0] * 6, "gripper": [0]}}

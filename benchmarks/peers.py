@@ -10,7 +10,7 @@ from typing import Any
 from benchmarks.episodes import moving_scripts
 from benchmarks.harness import ScriptedPolicy, cost_through_http, report, served
 from benchmarks.stock_metaworld import native_actions, stock_env
-from kinitro.host.venvs import ensure_venv
+from kinitro.host.building.venvs import ensure_venv
 
 PROGRAMS = Path(__file__).parent / "peer_programs"
 TASKS = ("reach-v3", "pick-place-v3", "door-open-v3")

@@ -10,8 +10,8 @@ from statistics import median
 import numpy as np
 
 from benchmarks.harness import report
-from kinitro.host.policy_process import served
-from kinitro.host.policy_project import PolicyProject
+from kinitro.host.policies.process import served
+from kinitro.host.policies.project import PolicyProject
 from kinitro.protocol import TaskConfig
 from kinitro.rl_interface import Observation
 from kinitro.spec import ActionSpec, Channel, ObservationSpec, Spec

@@ -24,32 +24,32 @@ __all__ = [
 
 if TYPE_CHECKING:
     from kinitro.errors import KinitroError
-    from kinitro.host.demos import record_demos, record_demos_async
-    from kinitro.host.entrants import Entrant
-    from kinitro.host.evaluation import evaluate, evaluate_async
-    from kinitro.host.replay import replay, replay_async
-    from kinitro.host.report import report, report_async
+    from kinitro.host.demos.recording import record_demos, record_demos_async
+    from kinitro.host.policies.entrants import Entrant
     from kinitro.host.runtimes import RuntimeOptions
-    from kinitro.host.verify import verify, verify_async
+    from kinitro.host.scoring.evaluation import evaluate, evaluate_async
+    from kinitro.host.scoring.verify import verify, verify_async
+    from kinitro.host.showing.replay import replay, replay_async
+    from kinitro.host.showing.report import report, report_async
     from kinitro.runs.comparison import compare
     from kinitro.runs.store import Run
 else:
     # Workers carry this file without the host's modules, and `kinitro --help` needs none.
     __getattr__ = lazy_exports(
         __name__,
-        Entrant="host.entrants",
+        Entrant="host.policies.entrants",
         KinitroError="errors",
         Run="runs.store",
         RuntimeOptions="host.runtimes",
-        verify="host.verify",
-        verify_async="host.verify",
+        verify="host.scoring.verify",
+        verify_async="host.scoring.verify",
         compare="runs.comparison",
-        record_demos="host.demos",
-        record_demos_async="host.demos",
-        replay="host.replay",
-        replay_async="host.replay",
-        report="host.report",
-        report_async="host.report",
-        evaluate="host.evaluation",
-        evaluate_async="host.evaluation",
+        record_demos="host.demos.recording",
+        record_demos_async="host.demos.recording",
+        replay="host.showing.replay",
+        replay_async="host.showing.replay",
+        report="host.showing.report",
+        report_async="host.showing.report",
+        evaluate="host.scoring.evaluation",
+        evaluate_async="host.scoring.evaluation",
     )

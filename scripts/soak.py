@@ -23,8 +23,8 @@ from typing import Any
 import psutil
 
 import kinitro
-from kinitro.host import engine
-from kinitro.host.catalog import Catalog
+from kinitro.host.building import engine
+from kinitro.host.families.catalog import Catalog
 from kinitro.runs.store import DATABASE
 
 KINITRO = str(Path(sys.executable).with_name("kinitro"))
@@ -116,7 +116,9 @@ class Soak:
         if not docker:
             return [child for child in children if "kinitro.worker" in child.cmdline()]
         janitors = [
-            child.cmdline() for child in children if "kinitro.host.janitor" in child.cmdline()
+            child.cmdline()
+            for child in children
+            if "kinitro.host.runtimes.janitor" in child.cmdline()
         ]
         labels = [f"kinitro.owner={command[-1]}" for command in janitors]
         found = [

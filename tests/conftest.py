@@ -6,7 +6,7 @@ import pytest
 from hypothesis import settings
 
 from kinitro.errors import KinitroError
-from kinitro.host import engine
+from kinitro.host.building import engine
 from kinitro.worker.process_settings import PROCESS_SETTINGS
 from tests.support.commands import ROOT, TOY, copy_family, served
 

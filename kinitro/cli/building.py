@@ -10,7 +10,7 @@ from kinitro.cli import options as shared
 if TYPE_CHECKING:
     from docker import DockerClient
 
-    from kinitro.host.builder import BuildOptions
+    from kinitro.host.building.builder import BuildOptions
 
 Tag = Annotated[str | None, typer.Option(help="A further name, such as org/image:v1.")]
 Push = Annotated[bool, typer.Option("--push", help="Push the image.")]
@@ -29,7 +29,7 @@ def build_and_publish(
     """`build` gives the tag that it built. The image's final name is printed last."""
     from kinitro.cli.terminal import notices, run_until_signal
     from kinitro.errors import UsageError
-    from kinitro.host import builder, engine
+    from kinitro.host.building import builder, engine
     from kinitro.host.concurrency import in_background
 
     if push and not (tag or registry):

@@ -30,7 +30,7 @@ def demos(
 
     from kinitro.cli.terminal import notices, output, progress_bar, run_until_signal
     from kinitro.errors import KinitroError
-    from kinitro.host.demos import record_demos_async
+    from kinitro.host.demos.recording import record_demos_async
 
     bar = progress_bar()
     counter = bar.add_task("episodes", total=None)

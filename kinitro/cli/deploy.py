@@ -45,8 +45,8 @@ def create(
     from dataclasses import replace
 
     from kinitro.cli.terminal import notices, run_until_signal
-    from kinitro.host.catalog import Catalog
     from kinitro.host.deployments import create_workers
+    from kinitro.host.families.catalog import Catalog
 
     options = shared.runtime_options("basilica", None, gpus, build_arg, None, image, registry)
     options = replace(options, ttl=lifetime(ttl))
@@ -69,8 +69,8 @@ def list_deployments(
 
     from kinitro.cli.terminal import output, run_until_signal
     from kinitro.errors import one_line
-    from kinitro.host.basilica_account import Account
     from kinitro.host.deployments import standing
+    from kinitro.host.runtimes.basilica.account import Account
 
     found = run_until_signal(standing(Account()))
     rows = [{k: v for k, v in vars(each).items() if urls or k != "secret_url"} for each in found]
@@ -98,8 +98,8 @@ def logs(
 ) -> None:
     """Print the end of a deployment's log."""
     from kinitro.cli.terminal import run_until_signal
-    from kinitro.host.basilica_account import Account
     from kinitro.host.deployments import chosen, standing
+    from kinitro.host.runtimes.basilica.account import Account
 
     async def work() -> None:
         account = Account()
@@ -125,8 +125,8 @@ def delete(
     from kinitro.cli.terminal import run_until_signal
     from kinitro.errors import UsageError
     from kinitro.host import deployments
-    from kinitro.host.basilica_account import Account
     from kinitro.host.concurrency import together
+    from kinitro.host.runtimes.basilica.account import Account
 
     if bool(names) == everything:
         raise UsageError("give the names to delete, or --all")
@@ -160,7 +160,7 @@ def manifest(
     """Print Kubernetes YAML for workers, to apply yourself. It holds their secret."""
     import kinitro.cli.terminal  # noqa: F401 (it shows the notices of a build and a push)
     from kinitro.host import deployments
-    from kinitro.host.catalog import Catalog
+    from kinitro.host.families.catalog import Catalog
 
     options = shared.runtime_options(
         "kubernetes", None, gpus, build_arg, None, image, registry, namespace

@@ -36,11 +36,11 @@ def deploy(
 
     from kinitro.cli.terminal import notices, run_until_signal
     from kinitro.errors import UsageError, first_problem
-    from kinitro.host import builder, engine
-    from kinitro.host.basilica_account import Account
+    from kinitro.host.building import builder, engine
     from kinitro.host.concurrency import in_background
     from kinitro.host.deployments import deploy_policy
-    from kinitro.host.policy_project import PolicyProject
+    from kinitro.host.policies.project import PolicyProject
+    from kinitro.host.runtimes.basilica.account import Account
     from kinitro.host.runtimes.hosted import Size
     from kinitro.metadata import Resources
     from kinitro.miner.serving import take_token

@@ -34,9 +34,9 @@ def build(
     build_arg: shared.BuildArgs = None,
 ) -> None:
     """Build a family's image, and print its name last."""
-    from kinitro.host.catalog import Catalog
-    from kinitro.host.images import build_family
-    from kinitro.host.staging import stage
+    from kinitro.host.building.images import build_family
+    from kinitro.host.families.catalog import Catalog
+    from kinitro.host.families.staging import stage
 
     context = stage(Catalog().family(family))
     building.build_and_publish(
@@ -61,11 +61,11 @@ def serve(
 
     from kinitro.cli.terminal import Interrupted, run_until_signal
     from kinitro.errors import KinitroError
-    from kinitro.host.catalog import Catalog
     from kinitro.host.client import WorkerClient
+    from kinitro.host.families.catalog import Catalog
     from kinitro.host.logs import with_tail
     from kinitro.host.runtimes import open_runtime
-    from kinitro.host.workers import Worker
+    from kinitro.host.workers.worker import Worker
 
     chosen = Catalog().family(family)
 

@@ -7,7 +7,7 @@ import typer
 from kinitro.cli import options as shared
 
 if TYPE_CHECKING:
-    from kinitro.host.checking import CheckReport
+    from kinitro.host.authoring.checking import CheckReport
     from kinitro.host.runtimes import RuntimeOptions
 
 FamilyName = Annotated[str, typer.Argument(metavar="FAMILY", help="A family's name or folder.")]
@@ -16,7 +16,7 @@ _STYLES = {"passed": "green", "failed": "bold red", "warning": "yellow", "skippe
 
 def new(name: Annotated[str, typer.Argument(help="Its ids will read NAME/<task>.")]) -> None:
     """Start a family in ./environments/NAME, as a copy of the template."""
-    from kinitro.host.authoring import new_family
+    from kinitro.host.authoring.folders import new_family
 
     folder = new_family(name)
     typer.echo(f"Made {folder}. Edit its env.py, then run: kinitro env check {name}")
@@ -27,8 +27,8 @@ def lock(
     upgrade: Annotated[bool, typer.Option("--upgrade", help="Move the present pins.")] = False,
 ) -> None:
     """Pin a family's requirements.in into its requirements.txt."""
-    from kinitro.host.authoring import lock_family
-    from kinitro.host.catalog import Catalog
+    from kinitro.host.authoring.folders import lock_family
+    from kinitro.host.families.catalog import Catalog
 
     typer.echo(f"Wrote {lock_family(Catalog().family(family), upgrade)}")
 
@@ -52,7 +52,7 @@ def check(
 ) -> None:
     """Check that a family is sound: files, seeds, observations, baselines and leaks."""
     from kinitro.cli.terminal import progress_bar, run_until_signal
-    from kinitro.host.checking import CheckOptions, check_async
+    from kinitro.host.authoring.checking import CheckOptions, check_async
 
     with progress_bar() as bar:
         counter = bar.add_task("checking", total=None)
@@ -114,8 +114,8 @@ def python(
     import os
 
     import kinitro.cli.terminal  # noqa: F401 (shows the notice that packages are being installed)
-    from kinitro.host.authoring import python_of
-    from kinitro.host.catalog import Catalog
+    from kinitro.host.authoring.folders import python_of
+    from kinitro.host.families.catalog import Catalog
 
     interpreter, environment = python_of(Catalog().family(family), packages or ())
     given = arguments or []

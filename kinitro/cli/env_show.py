@@ -9,8 +9,8 @@ import typer
 from kinitro.cli import options as shared
 
 if TYPE_CHECKING:
-    from kinitro.host.overview import Info, Listing
     from kinitro.host.runtimes import RuntimeOptions
+    from kinitro.host.workers.overview import Info, Listing
     from kinitro.results import Description
     from kinitro.spec import Channel
 
@@ -25,7 +25,7 @@ def list_families(
 ) -> None:
     """List the families and their ids."""
     from kinitro.cli.terminal import notices, run_until_signal
-    from kinitro.host import overview
+    from kinitro.host.workers import overview
 
     if env is None:
         listing = overview.list_catalog()
@@ -48,7 +48,7 @@ def info(
 ) -> None:
     """Show an id's channels, units, cameras and options."""
     from kinitro.cli.terminal import run_until_signal
-    from kinitro.host.overview import describe
+    from kinitro.host.workers.overview import describe
 
     found = run_until_signal(describe(env, shared.env_options(option), runtime))
     if json:

@@ -48,7 +48,7 @@ def evaluate(
     from kinitro.cli import summary_view
     from kinitro.cli.terminal import notices, progress_bar, run_until_signal
     from kinitro.errors import KinitroError
-    from kinitro.host.evaluation import evaluate_async
+    from kinitro.host.scoring.evaluation import evaluate_async
 
     started: list[Run] = []
     bar = progress_bar()

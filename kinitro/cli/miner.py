@@ -11,7 +11,7 @@ from kinitro.cli import building, policy_options
 from kinitro.cli import options as shared
 
 if TYPE_CHECKING:
-    from kinitro.host.fitness import Finding
+    from kinitro.host.policies.fitness import Finding
     from kinitro.host.runtimes import RuntimeOptions
 
 app = typer.Typer(
@@ -25,7 +25,7 @@ Host = Annotated[str, typer.Option(help="The address to listen on.")]
 @app.command()
 def init(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
     """Write a small policy project that scores as it is."""
-    from kinitro.host.policy_project import create
+    from kinitro.host.policies.project import create
 
     create(folder)
     policy = shlex.quote(str(folder / "policy.py"))
@@ -44,7 +44,7 @@ def serve(
 ) -> None:
     """Serve a policy.py. With KINITRO_POLICY_TOKEN set, calls need that bearer token."""
     import kinitro.cli.terminal  # noqa: F401 (it shows the notice of a slow install)
-    from kinitro.host.policy_project import PolicyProject
+    from kinitro.host.policies.project import PolicyProject
 
     project = PolicyProject(path)
     installation = project.install(python)
@@ -84,7 +84,7 @@ def check(
     import orjson
 
     from kinitro.cli.terminal import run_until_signal
-    from kinitro.host.policy_check import check_policy
+    from kinitro.host.policies.checking import check_policy
 
     def show(finding: "Finding") -> None:
         typer.echo(f"{finding.status:<5} {finding.name}: {finding.message}")
@@ -120,6 +120,6 @@ def build(
     build_arg: shared.BuildArgs = None,
 ) -> None:
     """Build a policy's image, which serves on port 8000, and print its name last."""
-    from kinitro.host.policy_project import PolicyProject
+    from kinitro.host.policies.project import PolicyProject
 
     building.build_and_publish(PolicyProject(path).build, tag, push, registry, no_cache, build_arg)

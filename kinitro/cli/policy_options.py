@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 if TYPE_CHECKING:
-    from kinitro.host.entrants import Entrant
+    from kinitro.host.policies.entrants import Entrant
 
 _OWNER = r"(?:(?P<owner>[\w .-]+)=)?"
 _HEADER = re.compile(_OWNER + r"(?P<name>[^:=\s]+)\s*:\s*(?P<value>.*?)\s*")
@@ -34,7 +34,7 @@ Mappings = Annotated[
 def entrants(
     policies: list[str], headers: list[str] | None, token: str | None, mappings: list[str] | None
 ) -> list["Entrant"]:
-    from kinitro.host.entrants import Entrant
+    from kinitro.host.policies.entrants import Entrant
 
     chosen = [Entrant.parse(policy) for policy in policies]
 

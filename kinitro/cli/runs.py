@@ -79,7 +79,7 @@ def replay(
     """Write an MP4 of an episode, rendered again from its actions, and print its path."""
     from kinitro.cli.terminal import notices, run_until_signal
     from kinitro.errors import one_line
-    from kinitro.host.replay import replay_async
+    from kinitro.host.showing.replay import replay_async
     from kinitro.runs.store import Run
     from kinitro.runs.wording import outcome
 
@@ -132,7 +132,7 @@ def report(
 ) -> None:
     """Write a static HTML report that works offline, and print its path."""
     from kinitro.cli.terminal import progress_bar, run_until_signal
-    from kinitro.host.report import report_async
+    from kinitro.host.showing.report import report_async
 
     if any(run.suffix == ".csv" and not run.is_dir() for run in runs):
         raise typer.BadParameter("it takes no file name; --out says where", param_hint="--csv")

@@ -24,7 +24,7 @@ def verify(
     """Replay a run's actions, and confirm each trajectory and score."""
     from kinitro.cli.terminal import progress_bar, run_until_signal
     from kinitro.errors import one_line
-    from kinitro.host.verify import verify_async
+    from kinitro.host.scoring.verify import verify_async
     from kinitro.runs.store import Run
 
     run = Run(folder)

@@ -12,16 +12,16 @@ import platformdirs
 import yaml
 
 from kinitro.errors import KinitroError, UsageError, nearest
-from kinitro.host import manifests
-from kinitro.host.basilica_account import Account, Deployment, Listed, Order
-from kinitro.host.catalog import Family
+from kinitro.host.building.registry import Reference, look_up
 from kinitro.host.client import WorkerClient
 from kinitro.host.concurrency import in_background, together
-from kinitro.host.published import published
-from kinitro.host.registry import Reference, look_up
+from kinitro.host.families.catalog import Family
 from kinitro.host.runtimes.base import RuntimeOptions, worker_variables
+from kinitro.host.runtimes.basilica.account import Account, Deployment, Listed, Order
 from kinitro.host.runtimes.hosted import PORT, Size
-from kinitro.host.workers import Worker
+from kinitro.host.runtimes.kubernetes import manifests
+from kinitro.host.runtimes.published import published
+from kinitro.host.workers.worker import Worker
 
 PREFIX = "kinitro-"
 _LONGEST_NAME = 40

@@ -13,9 +13,9 @@ from docker.errors import ImageNotFound
 from uv import find_uv_bin
 
 from kinitro.errors import KinitroError
-from kinitro.host import engine
-from kinitro.host.catalog import Catalog
-from kinitro.host.packages import uv_environment
+from kinitro.host.building import engine
+from kinitro.host.building.packages import uv_environment
+from kinitro.host.families.catalog import Catalog
 from kinitro.host.runtimes.base import available_cores
 from kinitro.host.settings import Settings
 

@@ -2,7 +2,7 @@
 
 import json
 
-from kinitro.host.authoring import TEMPLATE
+from kinitro.host.authoring.folders import TEMPLATE
 from tests.support.commands import copy_family
 
 

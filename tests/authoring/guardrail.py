@@ -4,7 +4,7 @@ import ast
 from dataclasses import dataclass
 from pathlib import Path
 
-from kinitro.host.catalog import PACKAGE
+from kinitro.host.families.catalog import PACKAGE
 
 ENVIRONMENT = "kinitro.worker.contract.Environment"
 ACTOR = "kinitro.worker.actor.Actor"

@@ -4,11 +4,11 @@ import gc
 
 import pytest
 
-from kinitro.host.authoring import TEMPLATE
-from kinitro.host.catalog import Family
-from kinitro.host.checking import NAMES
-from kinitro.host.folder_checks import FOLDER_CHECKS
-from kinitro.host.staging import PACKAGE, stage
+from kinitro.host.authoring.checking import NAMES
+from kinitro.host.authoring.folder_checks import FOLDER_CHECKS
+from kinitro.host.authoring.folders import TEMPLATE
+from kinitro.host.families.catalog import Family
+from kinitro.host.families.staging import PACKAGE, stage
 from kinitro.worker.checks.outcome import judge
 from tests.authoring.editing import edited_template
 from tests.support.families import load_family

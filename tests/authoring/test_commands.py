@@ -6,11 +6,11 @@ import json
 import pytest
 
 from kinitro.errors import UsageError
-from kinitro.host.authoring import new_family
-from kinitro.host.catalog import Catalog
-from kinitro.host.checking import CheckOptions, check_async
-from kinitro.host.overview import list_catalog
-from kinitro.host.staging import stage
+from kinitro.host.authoring.checking import CheckOptions, check_async
+from kinitro.host.authoring.folders import new_family
+from kinitro.host.families.catalog import Catalog
+from kinitro.host.families.staging import stage
+from kinitro.host.workers.overview import list_catalog
 from tests.authoring.editing import edited_template
 from tests.support.commands import kinitro
 

@@ -5,7 +5,7 @@ import re
 import subprocess
 from pathlib import Path
 
-from kinitro.host.checking import NAMES
+from kinitro.host.authoring.checking import NAMES
 from kinitro.metadata import Metadata
 from tests.support.commands import KINITRO, ROOT, user_environment
 

@@ -7,9 +7,9 @@ from gymnasium import spaces
 from gymnasium.utils.env_checker import check_env
 
 from kinitro.errors import EnvironmentFault, InvalidAction, UsageError
-from kinitro.host.authoring import TEMPLATE
-from kinitro.host.catalog import Family
-from kinitro.host.staging import stage
+from kinitro.host.authoring.folders import TEMPLATE
+from kinitro.host.families.catalog import Family
+from kinitro.host.families.staging import stage
 from kinitro.metadata import STAGED_METADATA_VARIABLE
 from kinitro.worker import Options
 from kinitro.worker.gym_env import GymEnvironment

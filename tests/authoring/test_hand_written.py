@@ -10,11 +10,11 @@ import pytest
 
 import kinitro as api
 from kinitro.errors import KinitroError, UsageError
-from kinitro.host.authoring import new_family
-from kinitro.host.builder import BuildOptions, build
-from kinitro.host.checking import CheckOptions, check_async
-from kinitro.host.packages import LENT_FOLDER
-from kinitro.host.staging import File, platform_files
+from kinitro.host.authoring.checking import CheckOptions, check_async
+from kinitro.host.authoring.folders import new_family
+from kinitro.host.building.builder import BuildOptions, build
+from kinitro.host.building.packages import LENT_FOLDER
+from kinitro.host.families.staging import File, platform_files
 from kinitro.worker.checks import CHECKS
 from tests.support.commands import copy_family, kinitro, kinitro_json
 from tests.support.policies import PolicyServer

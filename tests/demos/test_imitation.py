@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from kinitro.host.venvs import ensure_venv
+from kinitro.host.building.venvs import ensure_venv
 from tests.support.commands import ROOT, kinitro, kinitro_json
 
 pytestmark = pytest.mark.proof

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from kinitro.host.demos import record_demos
-from kinitro.host.venvs import ensure_venv
+from kinitro.host.building.venvs import ensure_venv
+from kinitro.host.demos.recording import record_demos
 from kinitro.runs.dataset import writer
 from tests.demos.tools import LADDER, episodes, frames, meta
 from tests.support.commands import ROOT, copy_family, user_environment

@@ -6,7 +6,7 @@ import pytest
 
 from kinitro import KinitroError, RuntimeOptions
 from kinitro.errors import UsageError
-from kinitro.host.demos import record_demos
+from kinitro.host.demos.recording import record_demos
 from kinitro.runs.dataset import writer
 from kinitro.runs.plan import scene_seed
 from kinitro.worker.filming import REEL_BYTES

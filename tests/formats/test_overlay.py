@@ -7,7 +7,7 @@ import pytest
 
 import kinitro
 from kinitro.errors import KinitroError, UsageError
-from kinitro.host.overlay import HAND_COLOUR, PATH_COLOURS, Overlay
+from kinitro.host.showing.overlay import HAND_COLOUR, PATH_COLOURS, Overlay
 from kinitro.miner import Action, Observation
 from kinitro.prediction import CHUNK_NOTE, EPISODE_POINTS, KEPT_POINTS, NoteTaker
 from kinitro.runs.drawing import Mark, captioned, marked, projection

@@ -10,11 +10,11 @@ import httpx
 import pytest
 
 import kinitro as api
-from kinitro.host.catalog import Catalog
-from kinitro.host.containers import create_container
-from kinitro.host.images import content_tag
-from kinitro.host.relay import Relay
-from kinitro.host.staging import stage
+from kinitro.host.building.images import content_tag
+from kinitro.host.families.catalog import Catalog
+from kinitro.host.families.staging import stage
+from kinitro.host.runtimes.docker.containers import create_container
+from kinitro.host.runtimes.docker.relay import Relay
 from kinitro.metadata import Resources
 from tests.runtimes.servers import image_registry
 from tests.support.commands import (

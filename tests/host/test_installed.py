@@ -7,10 +7,10 @@ import sys
 import pytest
 from uv import find_uv_bin
 
-from kinitro.host.catalog import Catalog
-from kinitro.host.images import content_tag
-from kinitro.host.packages import uv_environment
-from kinitro.host.staging import stage
+from kinitro.host.building.images import content_tag
+from kinitro.host.building.packages import uv_environment
+from kinitro.host.families.catalog import Catalog
+from kinitro.host.families.staging import stage
 from tests.support.commands import ROOT, kinitro, kinitro_json
 
 

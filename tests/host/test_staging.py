@@ -2,8 +2,8 @@ import subprocess
 import sys
 
 from kinitro import rl_interface
-from kinitro.host.catalog import Catalog
-from kinitro.host.staging import stage
+from kinitro.host.families.catalog import Catalog
+from kinitro.host.families.staging import stage
 from tests.support.commands import ROOT
 
 

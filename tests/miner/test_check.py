@@ -8,8 +8,8 @@ import time
 
 import pytest
 
-from kinitro.host.entrants import Contender, Entrant
-from kinitro.host.fitness import Examination, Script
+from kinitro.host.policies.entrants import Contender, Entrant
+from kinitro.host.policies.fitness import Examination, Script
 from kinitro.metadata import Deadlines
 from kinitro.miner.mock import MOCK
 from kinitro.protocol import TaskConfig

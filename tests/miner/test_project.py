@@ -9,8 +9,8 @@ import pytest
 
 import kinitro as api
 from kinitro.errors import KinitroError, UsageError
-from kinitro.host.builder import BuildOptions
-from kinitro.host.policy_project import PolicyProject, create
+from kinitro.host.building.builder import BuildOptions
+from kinitro.host.policies.project import PolicyProject, create
 from kinitro.miner.definition import Definition
 from tests.miner.tools import kit, seek
 from tests.support.commands import alive, eventually, kinitro_json, printed_url, running

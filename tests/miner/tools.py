@@ -9,7 +9,7 @@ from pathlib import Path
 import httpx
 import uvicorn
 
-from kinitro.host.venvs import ensure_venv
+from kinitro.host.building.venvs import ensure_venv
 from kinitro.metadata import Metadata, StagedFamily, read_json_file
 from kinitro.miner import Action
 from kinitro.miner.definition import Definition

@@ -6,7 +6,7 @@ import pytest
 
 import kinitro
 from kinitro.errors import KinitroError, UsageError
-from kinitro.host.replay import replay
+from kinitro.host.showing.replay import replay
 from kinitro.runs.entries import entries_of
 from kinitro.runs.picking import pick, worth_watching
 from tests.reports.made_up import command, edit, made_up_run

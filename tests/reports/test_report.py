@@ -6,7 +6,7 @@ from playwright.sync_api import expect, sync_playwright
 
 import kinitro
 from kinitro.errors import KinitroError, UsageError
-from kinitro.host.report import report
+from kinitro.host.showing.report import report
 from tests.reports.made_up import SEED, command, made_up_run
 from tests.support.commands import require
 from tests.support.policies import PolicyServer, move

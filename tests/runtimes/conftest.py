@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 from filelock import FileLock
 
-from kinitro.host.builder import BuildOptions, publish
-from kinitro.host.catalog import Family
-from kinitro.host.images import content_tag, ensure_image
-from kinitro.host.staging import stage
+from kinitro.host.building.builder import BuildOptions, publish
+from kinitro.host.building.images import content_tag, ensure_image
+from kinitro.host.families.catalog import Family
+from kinitro.host.families.staging import stage
 from tests.runtimes.basilica_stand_in import TOKEN, StandIn
 from tests.runtimes.servers import Sshd, image_registry, single_node_cluster
 from tests.support.commands import TOY, copy_family

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import psutil
 
 from kinitro import RuntimeOptions
-from kinitro.host.janitor import OWNER_LABEL
+from kinitro.host.runtimes.janitor import OWNER_LABEL
 from tests.support.commands import alive, served
 
 

@@ -13,7 +13,7 @@ import pytest
 
 import kinitro as api
 from kinitro.errors import KinitroError, UsageError
-from kinitro.host.service_calls import Passing
+from kinitro.host.runtimes.service_calls import Passing
 from tests.support.commands import copy_family, eventually, kinitro, kinitro_json
 
 proof = pytest.mark.proof
@@ -85,7 +85,7 @@ def test_a_failed_deployment_gives_the_services_reason(score, basilica):
 
 
 def test_a_deployment_that_never_starts_is_deleted(score, basilica, monkeypatch):
-    monkeypatch.setattr("kinitro.host.basilica_account.PLACEMENT_SECONDS", 0.2)
+    monkeypatch.setattr("kinitro.host.runtimes.basilica.account.PLACEMENT_SECONDS", 0.2)
     basilica.start_seconds = 600
     with pytest.raises(KinitroError, match=r"not ready after 0.2 s \(pulling\)"):
         score()

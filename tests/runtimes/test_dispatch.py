@@ -11,8 +11,8 @@ import pytest
 
 import kinitro
 from benchmarks.light_workers import ENV_ID, LightWorker
-from kinitro.host import workers as host_workers
 from kinitro.host.client import Unreachable, WorkerClient, _tls_context
+from kinitro.host.workers import worker as host_workers
 from tests.support.commands import TOY, copy_family
 
 

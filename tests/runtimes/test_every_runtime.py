@@ -11,10 +11,10 @@ import pytest
 import kinitro
 from kinitro import KinitroError
 from kinitro.errors import UsageError
-from kinitro.host.catalog import Catalog
 from kinitro.host.client import WorkerClient
+from kinitro.host.families.catalog import Catalog
 from kinitro.host.runtimes import RUNTIMES, open_runtime
-from kinitro.host.survey import open_fleet
+from kinitro.host.workers.survey import open_fleet
 from tests.runtimes.places import place_named
 from tests.support.commands import copy_family, eventually, running
 from tests.support.policies import PolicyServer

@@ -15,7 +15,7 @@ import yaml
 import kinitro as api
 from kinitro.errors import KinitroError
 from kinitro.host import deployments
-from kinitro.host.catalog import Catalog
+from kinitro.host.families.catalog import Catalog
 from tests.support.commands import ROOT, copy_family, eventually, kinitro, running
 
 proof = pytest.mark.proof
@@ -99,7 +99,7 @@ def test_the_clusters_reasons_are_shown(emptied, image, tmp_path, monkeypatch, c
     (edited / "env.py").write_text((edited / "env.py").read_text() + "# An edit.\n")
     with pytest.raises(KinitroError, match="is stale"):
         score(tmp_path, str(edited), image=image)
-    monkeypatch.setattr("kinitro.host.runtimes.kubernetes.PLACEMENT_SECONDS", 3)
+    monkeypatch.setattr("kinitro.host.runtimes.kubernetes.runtime.PLACEMENT_SECONDS", 3)
     with caplog.at_level(logging.WARNING, "kinitro"), pytest.raises(KinitroError, match="ready"):
         score(tmp_path, image=image, gpus="1")
     assert "Insufficient nvidia.com/gpu" in caplog.text

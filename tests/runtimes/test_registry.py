@@ -7,7 +7,7 @@ from threading import Thread
 
 import pytest
 
-from kinitro.host.registry import NotPushed, Reference, look_up
+from kinitro.host.building.registry import NotPushed, Reference, look_up
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from typing import ClassVar, Self
 from urllib.parse import urlsplit
 
 from kinitro.errors import KinitroError, UsageError
-from kinitro.host.catalog import Family
+from kinitro.host.families.catalog import Family
 from kinitro.metadata import StagedFamily
 
 SECRET_VARIABLE = "KINITRO_WORKER_SECRET"

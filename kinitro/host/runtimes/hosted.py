@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from typing import Self
 
 from kinitro.errors import KinitroError, UsageError
-from kinitro.host.catalog import Family
 from kinitro.host.concurrency import in_background
-from kinitro.host.published import Published, published
+from kinitro.host.families.catalog import Family
 from kinitro.host.runtimes.base import Launch, Runtime, RuntimeOptions
-from kinitro.host.service_calls import Gone, Passing
+from kinitro.host.runtimes.published import Published, published
+from kinitro.host.runtimes.service_calls import Gone, Passing
 from kinitro.metadata import Resources
 from kinitro.worker.policies.endpoint import Endpoint, is_loopback
 

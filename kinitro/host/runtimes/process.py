@@ -8,12 +8,12 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from kinitro.host.catalog import Family
+from kinitro.host.building.venvs import ensure_venv
 from kinitro.host.concurrency import in_background
+from kinitro.host.families.catalog import Family
+from kinitro.host.families.staging import stage
 from kinitro.host.runtimes.base import Launch, Runtime, RuntimeOptions, worker_variables
 from kinitro.host.settings import Settings
-from kinitro.host.staging import stage
-from kinitro.host.venvs import ensure_venv
 
 _KEPT_LOG_BYTES = 64 << 10
 _HOST_ONLY_VARIABLES = ("PYTHONPATH", "PYTHONHOME", "VIRTUAL_ENV")

@@ -9,10 +9,10 @@ from typing import Self
 from urllib.parse import urlsplit
 
 from kinitro.errors import KinitroError, UsageError
-from kinitro.host.catalog import Catalog, Family
 from kinitro.host.client import Unreachable, WorkerClient, allow_connections
+from kinitro.host.families.catalog import Catalog, Family
+from kinitro.host.families.staging import stage
 from kinitro.host.runtimes.base import Launch, Runtime, RuntimeOptions
-from kinitro.host.staging import stage
 from kinitro.results import WorkerHealth
 
 log = logging.getLogger("kinitro")

@@ -1,0 +1,1 @@
+"""Turns a staged context into a virtual environment or an image."""

@@ -1,0 +1,95 @@
+"""Makes a worker's image from a Dockerfile that knows nothing of our server."""
+
+import json
+import re
+import secrets
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import docker
+
+from kinitro.host.building.builder import BuildOptions, build
+from kinitro.host.building.engine import explained
+from kinitro.host.building.packages import LENT_FOLDER
+from kinitro.host.families.staging import Context, File
+from kinitro.host.settings import Settings
+from kinitro.metadata import STAGED_METADATA
+
+_SERVER = "/opt/kinitro"
+_OFFICIAL_PYTHON = re.compile(
+    r"^([ \t]*FROM[ \t]+(?:--\S+[ \t]+)*)(?:docker\.io/)?(?:library/)?python[:@]\S+",
+    re.IGNORECASE | re.MULTILINE,
+)
+# The last stage holds the first one's files and none of its layers, so nothing lent is left.
+_WRAPPER = """\
+FROM {inner} AS served
+USER root
+COPY server {server}/
+RUN python3 -c 'import sys; sys.exit(sys.version_info < (3, 11) and "a worker needs Python 3.11")'
+RUN python3 -m pip install --no-cache-dir -r {server}/kinitro/worker/requirements.txt \\
+    && python3 -m compileall -q {server} && rm -rf {lent}
+
+FROM scratch
+COPY --from=served / /
+{settings}
+USER 10001:10001
+CMD ["python3", "-P", "-m", "kinitro.worker"]
+"""
+
+
+def needs_wrapping(context: Context) -> bool:
+    return b"kinitro.worker" not in context.own["Dockerfile"].content
+
+
+def build_wrapped(
+    engine: docker.DockerClient,
+    context: Context,
+    tag: str,
+    options: BuildOptions,
+    labels: Mapping[str, str],
+) -> None:
+    """Build the family's Dockerfile as it is, then add the server to what came of it."""
+    dockerfile = context.own["Dockerfile"].content.decode("utf-8-sig")
+    if base := options.build_args.get("BASE_IMAGE") or Settings().base_image:
+        dockerfile = _OFFICIAL_PYTHON.sub(lambda line: line[1] + base, dockerfile)
+    inner = f"{tag}-stage-{secrets.token_hex(4)}"
+    files = {**context.files, "Dockerfile": File(dockerfile.encode())}
+    build(engine, files, inner, options, lend_to_last=True)
+    try:
+        with explained(f"build {tag}"):
+            config = engine.api.inspect_image(inner)["Config"]
+        wrapper = _WRAPPER.format(
+            inner=inner,
+            server=_SERVER,
+            lent=LENT_FOLDER,
+            settings=_restated(config),
+        )
+        server = {**context.platform, STAGED_METADATA: context.own[STAGED_METADATA]}
+        files = {f"server/{name}": file for name, file in server.items()}
+        files["Dockerfile"] = File(wrapper.encode())
+        build(engine, files, tag, replace(options, build_args={}), labels)
+    finally:
+        with explained(f"remove {inner}"):
+            engine.api.remove_image(inner, noprune=True)  # Its steps stay cached.
+
+
+def _restated(config: Mapping[str, Any]) -> str:
+    """The instructions that give a flattened image these settings again."""
+    variables = {"HOME": "/tmp", "PYTHONUNBUFFERED": "1"}
+    variables |= dict(each.split("=", 1) for each in config.get("Env") or ())
+    folder = config.get("WorkingDir") or "/app"
+    # /app/env.py is where affinetes looks. Our package comes before any copy beside it.
+    paths = [_SERVER, "/app", folder, variables.get("PYTHONPATH")]
+    variables["PYTHONPATH"] = ":".join(dict.fromkeys(filter(None, paths)))
+    return "\n".join(
+        [
+            *(f"ENV {name}={_quoted(value)}" for name, value in variables.items()),
+            f"WORKDIR {_quoted(folder)}",
+            f"ENTRYPOINT {json.dumps(config.get('Entrypoint') or [])}",
+        ]
+    )
+
+
+def _quoted(text: str) -> str:
+    return '"' + re.sub(r'(["$\\])', r"\\\1", text) + '"'

@@ -1,0 +1,177 @@
+"""Which families there are, and where."""
+
+import codecs
+import fnmatch
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, RootModel, ValidationError, model_validator
+
+import kinitro
+from kinitro.errors import KinitroError, UsageError, first_problem, nearest
+from kinitro.metadata import HandWrittenMetadata, Metadata, read_json_file
+
+PACKAGE = Path(kinitro.__file__).parent
+BUNDLE = PACKAGE / "_bundle" if (PACKAGE / "_bundle").is_dir() else PACKAGE.parent
+"""Holds the built-in families: inside an installed wheel, or at the root of a checkout."""
+
+FAMILY_FILES = ("Dockerfile", "env.py", "metadata.json", "requirements.txt")
+_USES_THE_WORKER = re.compile(
+    rb"^\s*(from|import)\s+kinitro\.worker\b|^\s*from\s+kinitro\s+import\b[^#\n]*\bworker\b",
+    re.MULTILINE,
+)
+FAMILY_NAME = re.compile(r"_?[A-Za-z0-9][A-Za-z0-9_.-]*")
+
+
+class _Entry(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    folder: Path | None = None
+    image: str | None = None
+
+    @model_validator(mode="after")
+    def _somewhere(self) -> Self:
+        if self.folder is None and self.image is None:
+            raise ValueError('give "folder", "image" or both')
+        return self
+
+
+@dataclass(frozen=True)
+class Family:
+    name: str
+    folder: Path | None = None
+    image: str | None = None
+    problem: str | None = None
+    """Why its entry in a registry cannot be used."""
+
+    @cached_property
+    def metadata(self) -> Metadata | None:
+        """None if there is no folder: a worker of the family then has the facts."""
+        if self.problem:
+            raise KinitroError(self.problem)
+        if not FAMILY_NAME.fullmatch(self.name):
+            raise KinitroError(
+                f"{self.name!r} cannot name a family: use ASCII letters, digits, '-', '_' and '.'"
+            )
+        if self.folder is None:
+            return None
+        if missing := [name for name in FAMILY_FILES if not (self.folder / name).is_file()]:
+            raise KinitroError(f"{self.folder} lacks {', '.join(missing)}")
+        model = HandWrittenMetadata if self.hand_written else Metadata
+        return Metadata(**dict(read_json_file(self.folder / "metadata.json", model)))
+
+    @cached_property
+    def hand_written(self) -> bool:
+        """Whether its folder owes nothing to `kinitro.worker`, and so has its own loop."""
+        return self.folder is not None and not any(
+            _USES_THE_WORKER.search(path.read_bytes().removeprefix(codecs.BOM_UTF8))
+            for pattern in ("*.py", "[!.]*/*.py")
+            for path in self.folder.glob(pattern)
+            if path.is_file()
+        )
+
+    @property
+    def env_ids(self) -> list[str]:
+        """Empty if only a running worker can tell."""
+        return [f"{self.name}/{task}" for task in self.metadata.tasks] if self.metadata else []
+
+
+class Catalog:
+    """The built-in families, and over them those of the project in the working folder."""
+
+    def __init__(self, served: Iterable[str] = ()) -> None:
+        """`served` are the families of workers that already run, and so speak for themselves."""
+        self.families: dict[str, Family] = {}
+        self.problems: list[str] = []
+        """Registries that could not be read. Folders are still found."""
+        for root in dict.fromkeys([BUNDLE.resolve(), Path.cwd().resolve()]):
+            for folder in sorted(root.glob("environments/[!._]*")):
+                if any((folder / name).exists() for name in FAMILY_FILES):
+                    self.families[folder.name] = Family(folder.name, folder)
+            if (root / "registry.json").exists():
+                self._read_registry(root / "registry.json")
+        self.families |= {name: Family(name) for name in served}
+
+    def family(self, name: str) -> Family:
+        """By its name, by one of its ids, or by the path of its folder."""
+        if name in self.families:
+            return self.families[name]
+        if any((Path(name) / file).is_file() for file in FAMILY_FILES):
+            folder = Path(name).resolve()
+            return Family(folder.name, folder)
+        family, _, task = name.partition("/")
+        if task and family in self.families:
+            return self.families[family]
+        raise UsageError(" ".join([f"unknown environment {name!r}.", *self._hints(name)]))
+
+    def select(self, patterns: str | Iterable[str]) -> dict[Family, list[str]]:
+        """Sort ids, family names, folders and globs by family, as globs over that family's ids."""
+        chosen: dict[Family, list[str]] = {}
+        for pattern in [patterns] if isinstance(patterns, str) else patterns:
+            family_glob, _, task_glob = pattern.partition("/")
+            names = [name for name in self.families if fnmatch.fnmatchcase(name, family_glob)]
+            if not names:
+                family = self.family(pattern)
+                chosen.setdefault(family, []).append(f"{family.name}/*")
+                continue
+            wanted = {self.families[name]: f"{name}/{task_glob or '*'}" for name in sorted(names)}
+            if len(wanted) > 1:
+                wanted = {
+                    family: glob
+                    for family, glob in wanted.items()
+                    if not family.env_ids or fnmatch.filter(family.env_ids, glob)
+                }
+            if not wanted:
+                raise UsageError(f"no environment matches {pattern!r}; see `kinitro env list`")
+            for family, glob in wanted.items():
+                chosen.setdefault(family, []).append(glob)
+        if not chosen:
+            raise UsageError("no environment was given")
+        if len({family.name for family in chosen}) < len(chosen):
+            raise UsageError("two of those folders have the same name, so their ids would clash")
+        for family, globs in chosen.items():
+            if family.env_ids:
+                match_ids(globs, family.env_ids)
+        return chosen
+
+    def _hints(self, name: str) -> list[str]:
+        known = set(self.families)
+        for family in self.families.values():
+            try:
+                known.update(family.env_ids)
+            except KinitroError:
+                continue  # Reported when that family is asked for.
+        return [nearest(name, known), *(f"Also: {problem}" for problem in self.problems)]
+
+    def _read_registry(self, path: Path) -> None:
+        try:
+            entries = read_json_file(path, RootModel[dict[str, Any]]).root
+        except KinitroError as error:
+            self.problems.append(str(error))
+            return
+        for name, fields in entries.items():
+            try:
+                entry = _Entry.model_validate(fields)
+            except ValidationError as error:
+                problem = f"{path}: {name}: {first_problem(error)}"
+                self.families[name] = Family(name, problem=problem)
+                continue
+            found = path.parent / "environments" / name
+            folder = path.parent / entry.folder if entry.folder else found
+            has_folder = entry.folder is not None or found.is_dir()
+            self.families[name] = Family(name, folder if has_folder else None, entry.image)
+
+
+def match_ids(globs: Sequence[str], env_ids: Sequence[str]) -> list[str]:
+    """The ids that match, each once, in the order asked for."""
+    matched: list[str] = []
+    for glob in globs:
+        found = [env_id for env_id in env_ids if fnmatch.fnmatchcase(env_id, glob)]
+        if not found:
+            raise UsageError(f"unknown environment {glob!r}. {nearest(glob, env_ids)}")
+        matched += found
+    return list(dict.fromkeys(matched))

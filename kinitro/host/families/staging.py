@@ -1,0 +1,157 @@
+"""A family's build context: its own files, with the worker side of the package beside them."""
+
+import hashlib
+import io
+import os
+import shutil
+import tarfile
+import tempfile
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+from filelock import FileLock
+
+from kinitro.errors import KinitroError
+from kinitro.host.families.catalog import PACKAGE, Family
+from kinitro.metadata import STAGED_METADATA, StagedFamily
+
+_WORKER_PACKAGES = ("worker", "render")
+_PLAIN_IMPORT = (
+    b'"""`kinitro.rl_interface`, by its short name."""\n\nfrom kinitro.rl_interface import *\n'
+)
+# Caches of compiled code are keyed by it, so it must not vary between stagings.
+_MODIFIED = 1_700_000_000
+
+
+@dataclass(frozen=True)
+class File:
+    content: bytes
+    executable: bool = False
+
+    @property
+    def mode(self) -> int:
+        return 0o755 if self.executable else 0o644
+
+
+Files = Mapping[str, File]
+
+
+@dataclass(frozen=True)
+class Context:
+    facts: StagedFamily
+    own: Files
+    platform: Files
+
+    @property
+    def files(self) -> Files:
+        return {**self.own, **self.platform}
+
+    def unpack(self, cache: Path) -> Path:
+        """The context as a folder. Families share one `kinitro/`, and so its compiled code."""
+        # The renderer's kernels are slow to compile, so they outlast changes to the rest.
+        kernels = cache / "kernels" / digest(read_folder(PACKAGE / "render/fast"))[:16]
+        kernels.mkdir(parents=True, exist_ok=True)
+        platform = unpack_once(
+            self.platform,
+            cache / "platform" / digest(self.platform)[:16],
+            {"kinitro/render/fast/__pycache__": kernels},
+        )
+        links = {name: platform / name for name in {"kinitro", "rl_interface.py"} - set(self.own)}
+        folder = cache / "contexts" / f"{self.facts.family}-{self.facts.digest[:16]}"
+        return unpack_once(self.own, folder, links)
+
+
+def stage(family: Family) -> Context:
+    metadata = family.metadata
+    if family.folder is None or metadata is None:
+        raise KinitroError(f"{family.name} is only a published image; use --runtime docker")
+    platform = platform_files(*_WORKER_PACKAGES)
+    own = {
+        name: file
+        for name, file in read_folder(family.folder).items()
+        if not name.startswith("kinitro/")
+    }
+    if family.hand_written:
+        # It may rely on any of its files as they are, its own copy of the interface too.
+        platform = {name: file for name, file in platform.items() if name not in own}
+    else:
+        own = {name: own[name] for name in own.keys() - {"README.md", "rl_interface.py"}}
+        # However it was saved, the same facts give the same digest.
+        own["metadata.json"] = File(metadata.model_dump_json(indent=2).encode())
+    named = {**own, **platform, STAGED_METADATA: File(family.name.encode())}
+    facts = StagedFamily(family=family.name, metadata=metadata, digest=digest(named))
+    own[STAGED_METADATA] = File(facts.model_dump_json().encode())
+    return Context(facts, own, platform)
+
+
+def platform_files(*packages: str) -> dict[str, File]:
+    """The package's top-level modules and the named subpackages, by their staged paths."""
+    files = {f"kinitro/{path.name}": File(path.read_bytes()) for path in PACKAGE.glob("*.py")}
+    for package in packages:
+        for name, file in read_folder(PACKAGE / package).items():
+            files[f"kinitro/{package}/{name}"] = File(file.content)
+    return files | {"rl_interface.py": File(_PLAIN_IMPORT)}
+
+
+def read_folder(folder: Path) -> dict[str, File]:
+    """Its files, less caches, virtual environments and hidden ones such as `.env` and `.git`."""
+    try:
+        return {
+            path.relative_to(folder).as_posix(): File(
+                path.read_bytes(), bool(path.stat().st_mode & 0o100)
+            )
+            for path in _walk(folder)
+        }
+    except OSError as error:
+        raise KinitroError(f"cannot read {error.filename}: {error.strerror}") from error
+
+
+def _walk(folder: Path) -> Iterator[Path]:
+    for path in folder.iterdir():
+        if path.name.startswith(".") or path.name == "__pycache__":
+            continue
+        if not path.is_dir():
+            yield path
+        elif not (path / "pyvenv.cfg").exists() and not (path / "run.sqlite").exists():
+            yield from _walk(path)
+
+
+def digest(files: Files) -> str:
+    total = hashlib.sha256()
+    for name, file in sorted(files.items()):
+        total.update(b"%b\0%o\0%d\0" % (os.fsencode(name), file.mode, len(file.content)))
+        total.update(file.content)
+    return total.hexdigest()
+
+
+def archive(files: Files) -> IO[bytes]:
+    """A tar in a nameless temporary file, which leaves nothing behind."""
+    stream = tempfile.TemporaryFile()  # noqa: SIM115 (the caller closes it)
+    with tarfile.open(fileobj=stream, mode="w") as tar:
+        for name, file in sorted(files.items()):
+            entry = tarfile.TarInfo(name)
+            entry.size, entry.mode, entry.mtime = len(file.content), file.mode, _MODIFIED
+            tar.addfile(entry, io.BytesIO(file.content))
+    stream.seek(0)
+    return stream
+
+
+def unpack_once(files: Files, folder: Path, links: Mapping[str, Path]) -> Path:
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder.parent / ".lock"):
+        if not folder.exists():
+            partial = folder.parent / ".partial"
+            if partial.exists():
+                shutil.rmtree(partial)
+            for name, file in files.items():
+                path = partial / name
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.write_bytes(file.content)
+                path.chmod(file.mode)
+                os.utime(path, (_MODIFIED, _MODIFIED))
+            for name, target in links.items():
+                (partial / name).symlink_to(os.path.relpath(target, (folder / name).parent))
+            partial.rename(folder)
+    return folder

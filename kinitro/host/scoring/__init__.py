@@ -1,0 +1,1 @@
+"""Plays a plan's episodes to verdicts, and proves stored ones."""

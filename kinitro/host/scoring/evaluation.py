@@ -1,0 +1,155 @@
+"""The Python API: score policies on environments, and get the stored run."""
+
+import logging
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AsyncExitStack
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from kinitro.errors import UsageError, first_problem, one_line
+from kinitro.host.concurrency import blocking, together
+from kinitro.host.families.catalog import Catalog, Family, match_ids
+from kinitro.host.policies.entrants import Contender, Entrant, contenders
+from kinitro.host.runtimes import Runtime, RuntimeOptions, open_runtime
+from kinitro.host.scoring.dispatch import dispatch
+from kinitro.host.workers.fleet import Fleet
+from kinitro.host.workers.survey import open_fleet, survey
+from kinitro.results import Description, EpisodeResult
+from kinitro.runs.plan import MAX_EPISODES, FamilyRecord, Plan, Slot, draw_seed
+from kinitro.runs.store import DATABASE, Run
+from kinitro.runs.writer import new_folder_name, open_for_writing
+from kinitro.worker.policies.mapping import Layout
+
+log = logging.getLogger("kinitro")
+MAX_WORKERS = 4096
+
+
+async def evaluate_async(
+    envs: str | Sequence[str],
+    policy: str | Entrant | Sequence[str | Entrant],
+    *,
+    episodes: int = 10,
+    seed: int | None = None,
+    seed_from: str | os.PathLike[str] | None = None,
+    workers: int | None = None,
+    runtime: str | RuntimeOptions = "process",
+    max_steps: int | None = None,
+    action_timeout: float | None = None,
+    warmup_timeout: float | None = None,
+    images: bool = True,
+    options: Mapping[str, Any] | None = None,
+    out: str | os.PathLike[str] | None = None,
+    allow_dead: bool = False,
+    on_start: Callable[[Run], None] | None = None,
+    on_episode: Callable[[Slot, EpisodeResult], None] | None = None,
+) -> Run:
+    """Score each policy on `episodes` episodes of each id. The arguments are `kinitro eval`'s.
+
+    If `out` holds the same run already, it is resumed. Check `Run.complete`: an episode whose
+    environment kept failing is left unscored.
+    """
+    entrants = contenders([policy] if isinstance(policy, str | Entrant) else policy)
+    folder = Path(out) if out is not None else new_folder_name()
+    try:
+        outline = Plan(
+            seed=_choose_seed(seed, seed_from, folder),
+            episodes=episodes,
+            entrants={name: entrant.source for name, entrant in entrants.items()},
+            families={},
+            max_steps=max_steps,
+            action_timeout=action_timeout,
+            warmup_timeout=warmup_timeout,
+            images=images,
+        )
+    except ValidationError as error:
+        raise UsageError(first_problem(error)) from None
+    if workers is not None and not 1 <= workers <= MAX_WORKERS:
+        raise UsageError(f"workers must be from 1 to {MAX_WORKERS}, got {workers}")
+    async with AsyncExitStack() as stack:
+        place = await stack.enter_async_context(open_runtime(runtime))
+        selection = Catalog(place.families()).select(envs)
+        for entrant in entrants.values():
+            await stack.enter_async_context(entrant.started())
+        await together(entrant.reach(place, allow_dead) for entrant in entrants.values())
+        remote = [entrant for entrant in entrants.values() if entrant.endpoint]
+        # Each entrant gets a place of its own, so that a slow one holds up no other.
+        at_once = max(workers or place.default_workers(), len(entrants))
+        fleets: dict[str, Fleet] = {}
+        records: dict[str, FamilyRecord] = {}
+        for family, globs in selection.items():
+            useful = _useful_places(place, family, globs, episodes, entrants.values())
+            fleet = open_fleet(place, family, min(at_once, useful or at_once))
+            fleets[family.name] = await stack.enter_async_context(fleet)
+            fleets[family.name].start(1 if records else None)
+            records[family.name] = await survey(
+                fleets[family.name],
+                globs,
+                options or {},
+                start_cameras=images and bool(remote),
+                needs_expert="expert" in outline.entrants.values(),
+            )
+            await _fit_mappings(fleets[family.name], records[family.name], remote, images)
+            if records[family.name].verifiable:
+                for entrant in remote:
+                    await entrant.reach_from(fleets[family.name], allow_dead)
+        plan = outline.model_copy(update={"families": records})
+        if plan.size > MAX_EPISODES:
+            raise UsageError(f"a run has at most {MAX_EPISODES:,} episodes; this has {plan.size:,}")
+        writer = stack.enter_context(open_for_writing(folder, plan))
+        for entrant in remote:
+            entrant.keep_mapping(folder)
+        if on_start:
+            on_start(writer.run)
+        await dispatch(writer, fleets, entrants, at_once, on_episode)
+    return writer.run
+
+
+evaluate = blocking(evaluate_async)
+
+
+async def _fit_mappings(
+    fleet: Fleet, family: FamilyRecord, entrants: Iterable[Contender], images: bool
+) -> None:
+    """A mapping that names what the environment lacks is an error now, before any run."""
+    if not (mappings := [entrant.mapping for entrant in entrants if entrant.mapping]):
+        return
+    if not family.verifiable:
+        raise UsageError(f"{fleet.family.name} has a loop of its own, which speaks only HTTP")
+    if not images and any(mapping.cameras for mapping in mappings):
+        raise UsageError('the mapping has "cameras", so --no-images cannot be used')
+    described = await fleet.call("describe", env_id=family.env_ids[0], options=family.options)
+    for mapping in mappings:
+        Layout(mapping, Description.model_validate(described))
+        left_out = [
+            each for each in family.env_ids if each.partition("/")[2] not in mapping.prompts
+        ]
+        if mapping.prompts and left_out:
+            shown = one_line(", ".join(left_out))
+            log.warning("The mapping has no prompt for these, which keep their own: %s", shown)
+
+
+def _choose_seed(seed: int | None, seed_from: str | os.PathLike[str] | None, folder: Path) -> int:
+    if seed is not None and seed_from is not None:
+        raise UsageError("give --seed or --seed-from, not both")
+    if seed is not None:
+        return seed
+    if seed_from is not None:
+        return Run(seed_from).plan.seed
+    return Run(folder).plan.seed if (folder / DATABASE).exists() else draw_seed()
+
+
+def _useful_places(
+    runtime: Runtime,
+    family: Family,
+    globs: Sequence[str],
+    episodes: int,
+    entrants: Iterable[Contender],
+) -> int | None:
+    """How many episodes of a family could ever run at once, if that is known yet."""
+    if not family.env_ids:
+        return None
+    each = len(match_ids(globs, family.env_ids)) * episodes
+    return sum(min(each, (runtime.local and entrant.concurrency) or each) for entrant in entrants)

@@ -1,0 +1,124 @@
+"""Plays one planned episode to a verdict: retries our faults, and never the policy's."""
+
+import time
+from typing import Any
+
+from pydantic import ValidationError
+
+from kinitro.errors import Blame, first_problem
+from kinitro.host.client import CallFailed, Unreachable
+from kinitro.host.policies.entrants import Contender
+from kinitro.host.workers.fleet import Fleet
+from kinitro.host.workers.foreign import foreign_arguments, foreign_result
+from kinitro.results import Description, Details, EpisodeResult, RecordedAction
+from kinitro.runs.plan import Slot, policy_seed
+from kinitro.runs.writer import RunWriter
+
+ATTEMPTS = 3
+
+
+class Referee:
+    def __init__(self, writer: RunWriter, fleet: Fleet, contender: Contender, slot: Slot) -> None:
+        self._writer = writer
+        self._plan = writer.run.plan
+        self._family = self._plan.families[slot.family]
+        self._fleet = fleet
+        self._contender = contender
+        self._slot = slot
+        self._details = Details(
+            env_id=slot.env_id,
+            task_id=slot.episode,
+            seed=self._plan.scene_seed(slot),
+            version=self._family.version,
+            privileged=self._family.privileged,
+        )
+
+    async def settle(self) -> EpisodeResult:
+        """A result with an environment or platform fault is one that could not be scored."""
+        failure = self._writer.last_failure(self._slot)
+        if failure and (verdict := await self._examine(failure)):
+            return verdict
+        for _ in range(ATTEMPTS):
+            result, log = await self._attempt()
+            if result.extra.fault in (None, "policy"):
+                return result
+            self._writer.note_failure(self._slot, result, log)
+            if verdict := await self._examine(result):
+                return verdict
+        return result
+
+    async def _attempt(self) -> tuple[EpisodeResult, str]:
+        plan, slot = self._plan, self._slot
+        arguments = {
+            "task_id": slot.episode,
+            "action_timeout": plan.action_timeout,
+            "warmup_timeout": plan.warmup_timeout,
+            "policy_seed": policy_seed(slot.env_id, slot.episode),
+            "record": True,
+            **self._scene(),
+            **self._contender.arguments,
+        }
+        return await self._call("evaluate", arguments)
+
+    async def _examine(self, crash: EpisodeResult) -> EpisodeResult | None:
+        """Replay the actions that led to a crash. None allows another attempt."""
+        actions = crash.extra.actions
+        if not actions or not self._family.verifiable:
+            return None
+        recurrence = await self._replay(actions)
+        if recurrence is None:
+            return None
+        if recurrence == "platform":
+            return crash
+        # A simulator that fails as soon with nobody touching it is broken by itself.
+        spec = await self._fleet.call(
+            "describe", env_id=self._slot.env_id, options=self._family.options
+        )
+        idle = Description.model_validate(spec).action.idle().model_dump()
+        if await self._replay([idle] * len(actions)) is not None:
+            return crash
+        error = f"its actions break the simulator each time: {crash.error}"
+        details = crash.extra.model_copy(update={"crashed": True})
+        return EpisodeResult.faulted("policy", error, crash.time_taken, details)
+
+    async def _replay(self, actions: list[RecordedAction]) -> Blame | None:
+        # A remote policy saw pictures, and drawing them may be what crashed.
+        arguments = self._scene() | {"actions": actions, "observe": bool(self._contender.endpoint)}
+        for _ in range(ATTEMPTS):
+            result, _ = await self._call("replay", arguments)
+            if result.extra.fault != "platform":
+                break
+        return result.extra.fault
+
+    def _scene(self) -> dict[str, Any]:
+        return {
+            "env_id": self._slot.env_id,
+            "seed": self._details.seed,
+            "options": self._family.options,
+            "max_timesteps": self._plan.max_steps,
+            "use_images": self._plan.images,
+        }
+
+    async def _call(self, method: str, arguments: dict[str, Any]) -> tuple[EpisodeResult, str]:
+        """The result, and the worker's log if that may explain it."""
+        async with self._fleet.lane(self._slot.env_id) as worker:
+            began = time.monotonic()
+            fault: tuple[Blame, str] | None = None
+            try:
+                if self._family.verifiable:
+                    result = EpisodeResult.model_validate(await worker.call(method, **arguments))
+                else:
+                    answer = await worker.call(method, **await foreign_arguments(worker, arguments))
+                    result = foreign_result(answer, self._details, time.monotonic() - began)
+            except Unreachable as error:
+                fault = "platform", str(error)
+            except CallFailed as error:
+                fault = "environment", str(error)
+            except ValidationError as error:
+                fault = "environment", f"{method}() gave an invalid result: {first_problem(error)}"
+            if fault:
+                result = EpisodeResult.faulted(*fault, time.monotonic() - began, self._details)
+            ours = result.extra.fault in ("environment", "platform")
+            log = await worker.launch.log() if ours else ""
+        result.error = result.error and self._contender.redact(result.error)
+        return result, self._contender.redact(log)
