@@ -1,11 +1,11 @@
 from kinitro.miner.definition import Definition
-from tests.miner.test_docs import blocks, executed
 from tests.miner.tools import actor_for, kit
+from tests.support.manual import executed, titled
 from tests.support.metaworld_tools import FOLDER
 
 
 def test_the_example_closes_the_drawer(tmp_path, monkeypatch):
-    files = {block.title: block.text for block in blocks("action-formats.md")}
+    files = titled("docs/action-formats.md")
     config = tmp_path / "checkpoint/action_format.json"
     config.parent.mkdir()
     config.write_text(files["poses/checkpoint/action_format.json"])

@@ -2,11 +2,9 @@
 
 import json
 import os
-import re
 import subprocess
 import sys
 from pathlib import Path
-from typing import NamedTuple
 
 import jsonschema
 import numpy as np
@@ -20,32 +18,14 @@ from kinitro.worker.policies.mapping import Layout, ServerMapping
 from scripts.schemas import FOLDER as SCHEMAS
 from scripts.schemas import schemas
 from tests.miner.tools import actor_for, kit, real_server, seek
-from tests.support.commands import ROOT, free_port, require, user_environment
+from tests.support.commands import free_port, require, user_environment
 from tests.support.families import open_env, start
+from tests.support.manual import blocks, executed
 from tests.support.metaworld_tools import FOLDER
 from tests.support.policies import PolicyServer
 
-
-class Block(NamedTuple):
-    language: str
-    title: str
-    text: str
-
-
-def blocks(page):
-    text = (ROOT / "docs" / page).read_text()
-    found = re.findall(r'^```(\w+)(?: title="(.*?)")?\n(.*?)^```$', text, re.M | re.S)
-    assert 2 * len(found) == text.count("```")
-    return [Block(*each) for each in found]
-
-
-GUIDE, PROTOCOL = blocks("policy-guide.md"), blocks("policy-protocol.md")
+GUIDE, PROTOCOL = blocks("docs/policy-guide.md"), blocks("docs/policy-protocol.md")
 FILES = {block.title: block.text for block in GUIDE + PROTOCOL if block.title}
-
-
-def executed(text):
-    exec(text, names := {})
-    return names
 
 
 def validate(document, name):
