@@ -1,20 +1,25 @@
 """What the benchmarks share: a worker to call, its CPU time, and a line for each figure."""
 
 import json
+import os
 import socket
 import subprocess
 import sys
+import tempfile
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import httpx
 import psutil
 import uvicorn
 from starlette.types import Receive, Scope, Send
+
+from kinitro.errors import KinitroError
+from kinitro.host.building import engine
 
 KINITRO = str(Path(sys.executable).with_name("kinitro"))
 
@@ -26,6 +31,43 @@ def report(
     missed = value < at_least or 0 < at_most < value
     verdict = "MISSED" if missed else "met" if target else ""
     print(f"{work:<50} {value:9.2f} {unit:<3} {target:<14} {verdict:<6} {note}", flush=True)
+
+
+def seconds(work: Callable[[], object]) -> float:
+    began = time.perf_counter()
+    work()
+    return time.perf_counter() - began
+
+
+class Cost(NamedTuple):
+    seconds: float
+    cpu_seconds: float
+    megabytes: float
+    """The peak of its largest process. Neither this nor the CPU time counts a container."""
+
+
+def command_cost(*arguments: object) -> Cost:
+    command, began = [KINITRO, *map(str, arguments)], time.perf_counter()
+    with (
+        tempfile.TemporaryFile() as log,
+        subprocess.Popen(command, stdout=log, stderr=log) as child,
+    ):
+        _, status, usage = os.wait4(child.pid, 0)
+        if status:
+            log.seek(0)
+            sys.exit(log.read().decode())
+    return Cost(
+        time.perf_counter() - began, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1000
+    )
+
+
+def has_docker() -> bool:
+    try:
+        engine.connect().close()
+    except KinitroError as error:
+        print(f"container figures left out: {error}")
+        return False
+    return True
 
 
 class Worker:
@@ -58,14 +100,20 @@ class Worker:
 
 
 @contextmanager
-def served(family: str, *arguments: str) -> Iterator[Worker]:
-    command = [KINITRO, "env", "serve", family, *arguments]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+def server(*arguments: str) -> Iterator[tuple[int, str]]:
+    """Runs a command that prints a URL. Gives its process id and that URL."""
+    with subprocess.Popen([KINITRO, *arguments], stdout=subprocess.PIPE, text=True) as process:
         assert process.stdout is not None
         try:
-            yield Worker(process.pid, process.stdout.readline().strip())
+            yield process.pid, process.stdout.readline().split()[-1]
         finally:
             process.terminate()
+
+
+@contextmanager
+def served(family: str, *arguments: str) -> Iterator[Worker]:
+    with server("env", "serve", family, *arguments) as (pid, url):
+        yield Worker(pid, url)
 
 
 class ScriptedPolicy:

@@ -4,15 +4,13 @@ import shutil
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable
 from pathlib import Path
 
 import docker
 import httpx
 
 import kinitro
-from benchmarks.harness import KINITRO, ScriptedPolicy, report, served
-from kinitro.errors import KinitroError
+from benchmarks.harness import KINITRO, ScriptedPolicy, has_docker, report, seconds, served
 from kinitro.host.building import engine
 from kinitro.host.families.catalog import Catalog
 from kinitro.host.runtimes.docker.containers import WORKER_PORT, create_container
@@ -20,12 +18,6 @@ from kinitro.metadata import Resources
 
 IDLE = {"continuous": {"ee_twist": [0] * 6, "gripper": [0]}}
 _MOVING = {"continuous": {"ee_twist": [1, 1, 1, 0, 0, 0], "gripper": [1]}}
-
-
-def seconds(work: Callable[[], object]) -> float:
-    began = time.perf_counter()
-    work()
-    return time.perf_counter() - began
 
 
 def command(*arguments: str | Path) -> str:
@@ -109,11 +101,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         second_worker(Path(scratch))
         memory(ScriptedPolicy())
-        try:
-            engine.connect().close()
-        except KinitroError as error:
-            print(f"container figures left out: {error}")
-        else:
+        if has_docker():
             containers(Path(scratch))
 
 

@@ -1,14 +1,11 @@
 """What `compare`, `report` and `replay` cost, as commands, on large inputs."""
 
-import os
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks.harness import KINITRO, report, served
+from benchmarks.harness import command_cost, report, served
 from kinitro.metadata import Metadata
 from kinitro.results import Details, EpisodeResult
 from kinitro.runs.plan import FamilyRecord, Plan
@@ -48,26 +45,12 @@ def _write_run(folder: Path, partial_credit: bool) -> None:
             writer.commit(slot, result)
 
 
-def _cost(*arguments: object) -> tuple[float, float]:
-    """A command's CPU seconds and peak megabytes."""
-    command = [KINITRO, *map(str, arguments)]
-    with (
-        tempfile.TemporaryFile() as log,
-        subprocess.Popen(command, stdout=log, stderr=log) as child,
-    ):
-        _, status, usage = os.wait4(child.pid, 0)
-        if status:
-            log.seek(0)
-            sys.exit(log.read().decode())
-    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1000
-
-
 def _large_runs(scratch: Path) -> None:
     print(f"{_IDS * _EPISODES * len(_ENTRANTS):,} episodes")
     for kind, partial_credit in (("pass or fail", False), ("partial credit", True)):
         _write_run(run := scratch / kind, partial_credit)
         for words in ("compare", "report --no-videos", "report --no-videos --csv"):
-            seconds, megabytes = _cost(*words.split(), run)
+            _, seconds, megabytes = command_cost(*words.split(), run)
             report(f"{words}, {kind}", seconds, "s", at_most=5, note=f"{megabytes:.0f} MB")
 
 
@@ -79,9 +62,9 @@ def _videos(scratch: Path) -> None:
         for steps, view in ((500, ()), (50, full_hd), (500, full_hd)):
             run = scratch / str(steps)
             play = f"eval metaworld/reach-v3 --policy random --episodes 1 --max-steps {steps}"
-            _cost(*play.split(), "--out", run, *place)
+            command_cost(*play.split(), "--out", run, *place)
             before = worker.cpu_seconds()
-            seconds, megabytes = _cost("replay", run, *view, *place)
+            _, seconds, megabytes = command_cost("replay", run, *view, *place)
             report(
                 f"replay, {steps} steps, {'1080p' if view else 'as the policy saw them'}",
                 seconds + worker.cpu_seconds() - before,

@@ -1,0 +1,91 @@
+"""The same episodes through the command, the Python API and a worker's own URL, on each runtime."""
+
+import os
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+
+import kinitro
+from benchmarks.harness import command_cost, has_docker, report, seconds, served, server
+
+ENV_IDS = (
+    "metaworld/peg-insert-side-v3",
+    "robomanip/stack-v0",
+    "procthor/lite-v0",
+    "maze/ant-v0",
+)
+SMALL, LARGE = 1, 100
+"""Episodes. The default is 10."""
+_STEPS = 50
+_CORES = len(os.sched_getaffinity(0))
+
+
+def _command(env_id: str, runtime: str, policy: str, episodes: int, out: Path) -> float:
+    flags = f"--episodes {episodes} --max-steps {_STEPS} --seed 0 --runtime {runtime}"
+    return command_cost("eval", env_id, "--policy", policy, "--out", out, *flags.split()).seconds
+
+
+def _api(env_id: str, runtime: str, policy: str, episodes: int, out: Path) -> float:
+    play = partial(kinitro.evaluate, env_id, policy, seed=0, max_steps=_STEPS, runtime=runtime)
+    return seconds(partial(play, episodes=episodes, out=out))
+
+
+def _direct(run: kinitro.Run, runtime: str, policy: str) -> float:
+    """That run's episodes, from starting a worker to the last result."""
+
+    def play() -> None:
+        [family] = run.plan.families
+        with served(family, "--runtime", runtime) as worker, ThreadPoolExecutor(_CORES) as pool:
+            calls = [
+                pool.submit(
+                    worker.evaluate,
+                    **result.extra.model_dump(include={"env_id", "task_id", "seed"}),
+                    base_url=policy,
+                    max_timesteps=_STEPS,
+                    record=True,
+                )
+                for result in run.results()
+            ]
+            for call in calls:
+                call.result()
+
+    return seconds(play)
+
+
+def _measure(env_id: str, runtime: str, policy: str) -> dict[int, float]:
+    """Gives the command's seconds for each size."""
+    taken = {}
+    with tempfile.TemporaryDirectory() as scratch:
+        _command(env_id, runtime, policy, SMALL, Path(scratch, "builds what is absent"))
+        for episodes in (SMALL, LARGE):
+            out = Path(scratch, str(episodes))
+            taken[episodes] = _command(env_id, runtime, policy, episodes, out / "command")
+            api = _api(env_id, runtime, policy, episodes, out / "api")
+            direct = _direct(kinitro.Run(out / "api"), runtime, policy)
+            report(
+                f"{env_id}, {runtime}, {episodes}",
+                taken[episodes] / direct,
+                "x",
+                at_most=1.25 if episodes == LARGE else 0,
+                note=f"command {taken[episodes]:.1f} s, API {api:.1f} s, direct {direct:.1f} s",
+            )
+    return taken
+
+
+def main() -> None:
+    print("The command's time over that of direct calls")
+    containers = has_docker()
+    with server("miner", "mock", "--port", "0") as (_, policy):
+        for env_id in ENV_IDS:
+            process = _measure(env_id, "process", policy)
+            if containers:
+                docker = _measure(env_id, "docker", policy)
+                ratio = (docker[LARGE] - docker[SMALL]) / (process[LARGE] - process[SMALL])
+                report(
+                    "  an episode in a container over one in a process", ratio, "x", at_most=1.25
+                )
+
+
+if __name__ == "__main__":
+    main()
