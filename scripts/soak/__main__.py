@@ -1,0 +1,72 @@
+"""What must hold after the soak."""
+
+import argparse
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import psutil
+
+import kinitro
+from scripts import soak as package
+from scripts.soak.rig import Soak, require
+
+_DISK_MEGABYTES = 256
+_MEMORY_GROWTH = 1.1
+
+
+def judge(calm: kinitro.Run, rough: kinitro.Run) -> None:
+    positions = [stored.position for stored in rough.episodes()]
+    whole = rough.complete and positions == list(range(calm.plan.size))
+    require(whole, f"each of {calm.plan.size} episodes is scored once")
+    pairs = list(zip(calm.results(), rough.results(), strict=True))
+    untouched = [(a, b) for a, b in pairs if not b.extra.fault]
+    same = all(
+        (a.score, a.extra.trajectory_sha256) == (b.score, b.extra.trajectory_sha256)
+        for a, b in untouched
+    )
+    require(same and untouched, f"the {len(untouched)} with no policy fault equal the calm run's")
+    require(not any(b.extra.crashed for _, b in pairs), "no kill was blamed on a policy's actions")
+    require(kinitro.verify(rough).passed, "verify passes")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=package.__doc__)
+    parser.add_argument("--episodes", type=int, default=10_000)
+    parser.add_argument("--steps", type=int, default=20, help="at most, in an episode")
+    parser.add_argument("--family", action="append", help="default: all")
+    parser.add_argument("--gap", type=float, default=4, help="mean seconds between kills")
+    parser.add_argument("--minutes", type=float, default=60, help="give up after this long")
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as name:
+        scratch = Path(name)
+        disk = scratch / "disk"
+        disk.mkdir()
+        size = f"size={_DISK_MEGABYTES}m"
+        subprocess.run(["mount", "-t", "tmpfs", "-o", size, "soak", disk], check=True)
+        soak = Soak(scratch, arguments)
+        try:
+            for name, early, late in soak.undisturbed(scratch / "calm").growth():
+                claim = f"{name} peaked at {early:.0f} MB early, and {late:.0f} MB late"
+                require(late < _MEMORY_GROWTH * early, claim)
+            soak.disturbed(disk / "rough")
+            print(dict(soak.harm), kinitro.Run(disk / "rough").summary()[-1].failed_attempts)
+            require(not (spared := soak.spared()), f"every harm was done {spared or ''}")
+            judge(kinitro.Run(scratch / "calm"), kinitro.Run(disk / "rough"))
+            soak.policy.kill()
+            soak.policy.wait()
+            time.sleep(5)  # The last janitor's sweeps.
+            require(not (left := soak.leftovers()), f"nothing is left behind {left or ''}")
+            require("Traceback" not in (scratch / "log").read_text(), "no traceback was shown")
+        except SystemExit:
+            print((scratch / "log").read_text()[-3000:])
+            raise
+        finally:
+            for child in psutil.Process().children():
+                child.kill()
+            subprocess.run(["umount", "--lazy", disk], check=True)
+
+
+if __name__ == "__main__":
+    main()
