@@ -12,6 +12,9 @@ from kinitro.spec import Spec
 PROTOCOL_VERSION = 1
 """Of the worker protocol. `/health` reports it."""
 
+UNSCORED_FAULTS: tuple[Blame, ...] = ("environment", "platform")
+"""Those that are not the policy's doing. They are retried, and never count."""
+
 Metrics = dict[str, Any]
 RecordedAction = dict[str, Any]
 

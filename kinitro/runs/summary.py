@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple, get_args
 from pydantic import BaseModel, Field
 
 from kinitro.errors import Blame
+from kinitro.results import UNSCORED_FAULTS
 from kinitro.runs.plan import Plan, Slot, family_of
 from kinitro.runs.statistics import Interval, bootstrap, mean_of_means, wilson
 
@@ -108,7 +109,7 @@ def summarise(
         env_ids = [env_id for group in groups for env_id in group]
         families = [plan.families[family_of(group[0])] for group in groups]
         ended = [[each for env_id in group for each in by_id[entrant, env_id]] for group in groups]
-        scored = [[each for each in group if each.fault in (None, "policy")] for group in ended]
+        scored = [[each for each in group if each.fault not in UNSCORED_FAULTS] for group in ended]
         summary = SummaryRow(
             entrant=entrant,
             level=level,
@@ -124,7 +125,7 @@ def summarise(
             },
             failed_attempts={
                 blame: sum(attempts[entrant, env_id, blame] for env_id in env_ids)
-                for blame in ("environment", "platform")
+                for blame in UNSCORED_FAULTS
             },
             privileged=any(family.privileged for family in families),
             verifiable=all(family.verifiable for family in families),

@@ -10,7 +10,7 @@ from kinitro.host.client import CallFailed, Unreachable
 from kinitro.host.policies.entrants import Contender
 from kinitro.host.workers.fleet import Fleet
 from kinitro.host.workers.foreign import foreign_arguments, foreign_result
-from kinitro.results import Description, Details, EpisodeResult, RecordedAction
+from kinitro.results import UNSCORED_FAULTS, Description, Details, EpisodeResult, RecordedAction
 from kinitro.runs.plan import Slot, policy_seed
 from kinitro.runs.writer import RunWriter
 
@@ -40,7 +40,7 @@ class Referee:
             return verdict
         for _ in range(ATTEMPTS):
             result, log = await self._attempt()
-            if result.extra.fault in (None, "policy"):
+            if result.extra.fault not in UNSCORED_FAULTS:
                 return result
             self._writer.note_failure(self._slot, result, log)
             if verdict := await self._examine(result):
@@ -118,7 +118,7 @@ class Referee:
                 fault = "environment", f"{method}() gave an invalid result: {first_problem(error)}"
             if fault:
                 result = EpisodeResult.faulted(*fault, time.monotonic() - began, self._details)
-            ours = result.extra.fault in ("environment", "platform")
+            ours = result.extra.fault in UNSCORED_FAULTS
             log = await worker.launch.log() if ours else ""
         result.error = result.error and self._contender.redact(result.error)
         return result, self._contender.redact(log)

@@ -9,7 +9,7 @@ from kinitro.host.concurrency import blocking, together
 from kinitro.host.runtimes import RuntimeOptions, open_runtime
 from kinitro.host.scoring.referee import ATTEMPTS
 from kinitro.host.workers.reopen import Reopened, reopen, scene_of
-from kinitro.results import EpisodeResult
+from kinitro.results import UNSCORED_FAULTS, EpisodeResult
 from kinitro.runs.plan import commitment
 from kinitro.runs.store import Run, StoredEpisode
 from kinitro.runs.verification import (
@@ -69,7 +69,7 @@ def _screen(run: Run, findings: list[Finding]) -> dict[str, list[int]]:
             findings.append(Finding.about(slot, "edited", str(stored)))
         elif problem := next(departures_from_plan(plan, stored), None):
             findings.append(Finding.about(stored.slot, "edited", problem))
-        elif stored.result.extra.fault in ("environment", "platform"):
+        elif stored.result.extra.fault in UNSCORED_FAULTS:
             findings.append(Finding.about(stored.slot, "missing", "it was never scored"))
         elif plan.families[stored.slot.family].verifiable:
             sound.setdefault(stored.slot.family, []).append(position)
@@ -106,7 +106,7 @@ async def _replay(run: Run, stored: StoredEpisode, reopened: Reopened) -> Findin
             trouble = str(error)
             continue
         # A worker's own mishap says nothing about the record.
-        if replayed.extra.fault in (None, "policy") or (
+        if replayed.extra.fault not in UNSCORED_FAULTS or (
             replayed.extra.fault == "environment" and stored.result.extra.crashed
         ):
             break

@@ -9,6 +9,7 @@ from typing import get_args
 import orjson
 
 from kinitro.errors import Blame, one_line
+from kinitro.results import UNSCORED_FAULTS
 from kinitro.runs.disclosure import names_a_seed, without_seed
 from kinitro.runs.entries import Entry
 from kinitro.runs.plan import family_of
@@ -83,7 +84,7 @@ def _episodes(entry: Entry, seeds: bool) -> Iterator[Sequence[object]]:
             cells: list[object] = [label, f"{shown}#{index}", shown, index, *marks]
             if row is not None and row[0] == position:
                 _, seed, success, score, fault, error, *figures, sha256, metrics = row
-                cells += (1, success, score) if fault in (None, "policy") else (0, None, None)
+                cells += (0, None, None) if fault in UNSCORED_FAULTS else (1, success, score)
                 if not seeds:
                     error, metrics = error and without_seed(error, seed), _seedless(metrics, seed)
                 # A family with a loop of its own writes the hash too.

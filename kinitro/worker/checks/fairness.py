@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
+from kinitro.results import UNSCORED_FAULTS
 from kinitro.rl_interface import Action, ProprioKeys
 from kinitro.spec import ActionSpec
 from kinitro.worker.checks.observations import numbers_in
@@ -99,7 +100,7 @@ def valid_actions_are_taken(subject: Subject) -> str:
     actions = dict(_extreme(subject.open(images=False).spec.action))
     for name, action in actions.items():
         result = _replay(subject, [action] * 3)
-        if result["extra"]["fault"] not in (None, "policy"):
+        if result["extra"]["fault"] in UNSCORED_FAULTS:
             raise Failed(
                 f"an action with {name} fits the spec, but: {result['error']}. "
                 "Have step() cope with it, or narrow the spec"

@@ -19,6 +19,7 @@ from pydantic import ValidationError
 
 from kinitro import attachments
 from kinitro.errors import KinitroError, PolicyFault, UsageError, first_problem, one_line
+from kinitro.results import UNSCORED_FAULTS
 from kinitro.worker.actor import Actor
 from kinitro.worker.monitor import FileMonitor
 
@@ -86,7 +87,7 @@ def _call(
     if inspect.isawaitable(result):
         result = loop.run_until_complete(result)
     extra = result.get("extra") if isinstance(result, dict) else None
-    spoilt = isinstance(extra, dict) and extra.get("fault") in ("environment", "platform")
+    spoilt = isinstance(extra, dict) and extra.get("fault") in UNSCORED_FAULTS
     return Verdict.FAULTED if spoilt else Verdict.ANSWERED, success_body(result)
 
 
