@@ -151,7 +151,7 @@ def _terms(plan: Plan, beside: Plan, families: Iterable[str]) -> dict[tuple[str,
         terms |= {("version", f"{name} {key}"): value for key, value in build.items()}
         terms |= {(key, f"{name} option {key}"): value for key, value in family.options.items()}
         terms |= {
-            ("max-steps", f"{name} horizon"): plan.max_steps or (facts and facts.max_timesteps),
+            ("max-steps", f"{name} horizon"): plan.horizon(name),
             ("deadlines", f"{name} action deadline"): plan.action_timeout
             or (facts and facts.deadlines.action),
             ("deadlines", f"{name} warm-up deadline"): plan.warmup_timeout

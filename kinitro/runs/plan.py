@@ -122,6 +122,13 @@ class Plan(_Frozen):
     def privileged(self) -> bool:
         return any(family.privileged for family in self.families.values())
 
+    def horizon(self, family: str) -> int | None:
+        """The most steps that an episode may take. `max_steps` only ever shortens it."""
+        facts = self.families[family].metadata
+        return min(
+            filter(None, [self.max_steps, facts.max_timesteps if facts else None]), default=None
+        )
+
     def position(self, slot: Slot) -> int:
         """Its place in plan order: by entrant, then id, then index."""
         return self._first_positions[slot.entrant, slot.env_id] + slot.episode
@@ -139,12 +146,17 @@ class Plan(_Frozen):
         terms: dict[str, Any] = {
             "seed commitment": commitment(self.seed),
             "--episodes": self.episodes,
-            "--policy": list(self.entrants.items()),
+            "--policy": list(self.entrants),
             "environments": self.env_ids,
             "--max-steps": self.max_steps,
             "--action-timeout": self.action_timeout,
             "--warmup-timeout": self.warmup_timeout,
             "images": self.images,
+        }
+        terms |= {
+            f"{name}: --policy": source
+            for name, source in self.entrants.items()
+            if name in beside.entrants
         }
         for name, family in self.families.items():
             terms |= {f"{name} option {key}": value for key, value in family.options.items()}
@@ -156,7 +168,7 @@ class Plan(_Frozen):
 def differences(before: dict[str, Any], after: dict[str, Any]) -> list[str]:
     def brief(value: object) -> str:
         text = str(value)
-        return text if len(text) <= 80 else f"{text[:77]}..."
+        return text if len(text) <= 80 else f"{text[:45]}...{text[-32:]}"
 
     return [
         f"{key} was {brief(before.get(key))} and is now {brief(after.get(key))}"

@@ -80,7 +80,8 @@ class RunWriter:
                     "INSERT INTO failed_attempts (position, fault, result) VALUES (?, ?, ?)",
                     (self.run.plan.position(slot), result.extra.fault, packed),
                 )
-            with (self.run.folder / FAULT_LOG).open("a", encoding="utf-8") as file:
+            (path := self.run.folder / FAULT_LOG).touch(mode=0o600)  # A log may quote a seed.
+            with path.open("a", encoding="utf-8") as file:
                 file.write(f"=== {slot}, {slot.entrant}: {result.error}\n{log}\n")
 
     def last_failure(self, slot: Slot) -> EpisodeResult | None:
@@ -94,9 +95,14 @@ class RunWriter:
 
 @contextmanager
 def open_for_writing(folder: Path, plan: Plan) -> Iterator[RunWriter]:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise KinitroError(
+            f"cannot make the folder {folder.absolute()}: {error.strerror}. Choose another --out"
+        ) from error
     with ExitStack() as stack:
         with explained(folder):
-            folder.mkdir(parents=True, exist_ok=True)
             stack.enter_context(_exclusive(folder))
             if not (folder / DATABASE).exists():
                 _create(folder, plan)

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from kinitro import report
 from kinitro.errors import UsageError
 from kinitro.metadata import Metadata
 from kinitro.runs.comparison import compare
@@ -137,3 +138,14 @@ def test_unscored_pairs_are_counted_and_every_mark_is_shown(tmp_path):
     ):
         assert words in printed
     assert "\x1b" not in printed
+
+
+def test_a_max_steps_past_the_horizon_changes_nothing(tmp_path):
+    runs = [
+        made_up_run(tmp_path / str(steps), {"a": {"f/x": [1, 0]}}, max_steps=steps)
+        for steps in (None, 9000, 20)
+    ]
+    assert compare(runs[:2]).varied == {}
+    with pytest.raises(UsageError, match=r"horizon \(500 against 20\)"):
+        compare(runs[1:])
+    assert "at most 500 steps" in report(runs[1], videos=0).read_text()
