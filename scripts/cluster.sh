@@ -143,8 +143,10 @@ inside() {
 
 remove() {
     # The end of a process namespace's first process ends all the others, and their mounts.
-    for job in $(jobs -p); do kill -KILL $(ps -o pid= --ppid "$job") "$job" 2>/dev/null || true; done
-    wait 2>/dev/null
+    {
+        for job in $(jobs -p); do kill -KILL $(ps -o pid= --ppid "$job") "$job" || true; done
+        wait
+    } 2>/dev/null
     for _ in $(seq 50); do
         find /sys/fs/cgroup/{,*/}"$cgroup" -depth -type d -delete 2>/dev/null || true
         compgen -G "/sys/fs/cgroup/*/$cgroup" >/dev/null || break

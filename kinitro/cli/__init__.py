@@ -1,6 +1,7 @@
 """The `kinitro` command. Commands import what they need when they run, so `--help` is quick."""
 
 import sys
+from typing import Annotated
 
 import typer
 
@@ -13,6 +14,7 @@ app = typer.Typer(
     add_completion=False,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command("eval")(evaluate.evaluate)
 app.add_typer(env.app, name="env")
@@ -23,6 +25,23 @@ app.add_typer(runs.app)
 app.command("demos")(demos.demos)
 app.add_typer(deploy.app, name="deploy")
 app.command("doctor")(doctor.doctor)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        typer.echo(f"kinitro {version('kinitro')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _before_any_command(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

@@ -12,9 +12,11 @@ if TYPE_CHECKING:
 
     from kinitro.host.building.builder import BuildOptions
 
-Tag = Annotated[str | None, typer.Option(help="A further name, such as org/image:v1.")]
+Tag = Annotated[
+    str | None, typer.Option(metavar="NAME", help="A further name, such as org/image:v1.")
+]
 Push = Annotated[bool, typer.Option("--push", help="Push the image.")]
-Registry = Annotated[str | None, typer.Option(help="Put before the image's name.")]
+Registry = Annotated[str | None, typer.Option(metavar="HOST", help="Put before the image's name.")]
 NoCache = Annotated[bool, typer.Option("--no-cache", help="Redo every step.")]
 
 

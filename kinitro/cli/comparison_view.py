@@ -1,8 +1,6 @@
 """Prints a comparison as tables."""
 
-from rich.text import Text
-
-from kinitro.cli.summary_view import figures_table
+from kinitro.cli.tables import Row, print_figures
 from kinitro.cli.terminal import output
 from kinitro.errors import one_line
 from kinitro.runs.comparison import Comparison, ComparisonRow, Difference, Matchup
@@ -10,7 +8,6 @@ from kinitro.runs.summary import adds_something
 from kinitro.runs.wording import change, change_interval, figure, p_value, sentence
 
 _HEADINGS = ("pairs", "A", "B", "B - A", "95% interval", "p", "verdict")
-_ROOMY = 110
 
 
 def print_comparison(comparison: Comparison) -> None:
@@ -40,15 +37,17 @@ def _say(text: str) -> None:
 def _print_table(matchup: Matchup, rate: bool) -> None:
     measure = "Success rate" if rate else "Mean score"
     title = f"{measure}. A: {matchup.baseline}, B: {matchup.candidate}"
-    table = figures_table(title, _HEADINGS)
-    table.columns[-1].justify = "left"
-    table.padding = 0, 0 if output.width < _ROOMY else 1
     env_ids = [row.name for row in matchup.rows if row.level == "id"]
-    for row in matchup.rows:
-        if adds_something(row.level, row.name, env_ids):
-            cells = [row.name, _pairs(row), *_cells(row.success if rate else row.score, rate)]
-            table.add_row(*map(Text, cells), style="" if row.level == "id" else "bold")
-    output.print(table)
+    rows = [
+        Row(
+            row.name,
+            [_pairs(row), *_cells(row.success if rate else row.score, rate)],
+            row.level != "id",
+        )
+        for row in matchup.rows
+        if adds_something(row.level, row.name, env_ids)
+    ]
+    print_figures(title, _HEADINGS, rows)
 
 
 def _pairs(row: ComparisonRow) -> str:

@@ -12,9 +12,15 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 FamilyName = Annotated[str, typer.Argument(metavar="FAMILY", help="A name or a folder.")]
-Count = Annotated[int, typer.Option("--workers", min=1, max=4096, help="How many to start.")]
-Slots = Annotated[int, typer.Option(min=1, max=256, help="Episodes that each plays at once.")]
-Name = Annotated[str | None, typer.Option(help="It is given the prefix kinitro-.")]
+Count = Annotated[
+    int, typer.Option("--workers", min=1, max=4096, metavar="N", help="How many to start.")
+]
+Slots = Annotated[
+    int, typer.Option(min=1, max=256, metavar="K", help="Episodes that each plays at once.")
+]
+Name = Annotated[
+    str | None, typer.Option("--name", metavar="NAME", help="It is given the prefix kinitro-.")
+]
 Lifetime = Annotated[
     str, typer.Option("--ttl", metavar="TIME", help="When it is deleted: 30m, 12h, 7d or never.")
 ]
@@ -63,7 +69,7 @@ def list_deployments(
     ] = False,
     json: shared.Json = False,
 ) -> None:
-    """List what kinitro has on Basilica: workers, policies and runs under way."""
+    """List the workers, policies and runs that are on Basilica."""
     import orjson
     from rich.table import Table
 
@@ -93,12 +99,17 @@ def list_deployments(
 
 @app.command()
 def logs(
-    name: Annotated[str, typer.Argument(help="A deployment, or a group of workers.")],
-    tail: Annotated[int, typer.Option(min=1, max=1_000_000, help="Lines of each.")] = 200,
+    name: Annotated[
+        str, typer.Argument(metavar="NAME", help="A deployment, or a group of workers.")
+    ],
+    tail: Annotated[
+        int, typer.Option(min=1, max=1_000_000, metavar="N", help="Lines of each.")
+    ] = 200,
 ) -> None:
     """Print the end of a deployment's log."""
     from kinitro.cli.terminal import run_until_signal
     from kinitro.host.deployments import chosen, standing
+    from kinitro.host.logs import printable
     from kinitro.host.runtimes.basilica.account import Account
 
     async def work() -> None:
@@ -106,7 +117,7 @@ def logs(
         found = chosen(await standing(account), name)
         for each in found:
             for line in (await account.log(each.id, tail)).splitlines():
-                text = "".join(filter(str.isprintable, line.expandtabs()))
+                text = printable(line)
                 typer.echo(f"{each.name}: {text}" if len(found) > 1 else text)
 
     run_until_signal(work())

@@ -13,15 +13,17 @@ from kinitro.cli.deploy import Lifetime, Name, cost_notice, lifetime
 
 def deploy(
     path: Annotated[
-        Path | None, typer.Argument(metavar="[PATH]", help="A policy's folder, for --registry.")
+        Path | None, typer.Argument(metavar="PATH", help="A policy's folder, for --registry.")
     ] = None,
     image: shared.Image = None,
-    registry: Annotated[str | None, typer.Option(help="Build PATH, and push it here.")] = None,
+    registry: Annotated[
+        str | None, typer.Option(metavar="HOST", help="Build PATH, and push it here.")
+    ] = None,
     name: Name = None,
     ttl: Lifetime = "24h",
-    cpus: Annotated[float, typer.Option(min=0.1, max=1024)] = 1,
-    memory_mb: Annotated[int, typer.Option(min=64)] = 2048,
-    gpus: Annotated[int, typer.Option(min=0, max=8)] = 0,
+    cpus: Annotated[float, typer.Option(min=0.1, max=1024, metavar="N", help="Cores for it.")] = 1,
+    memory_mb: Annotated[int, typer.Option(min=64, metavar="N", help="Memory for it.")] = 2048,
+    gpus: Annotated[int, typer.Option(min=0, max=8, metavar="N", help="GPUs for it.")] = 0,
     env: Annotated[
         list[str] | None,
         typer.Option(metavar="KEY[=VALUE]", help="A variable for it. With no value, ours is sent."),

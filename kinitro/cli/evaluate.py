@@ -16,7 +16,10 @@ if TYPE_CHECKING:
 @shared.with_runtime
 def evaluate(
     runtime: "RuntimeOptions",
-    envs: Annotated[list[str], typer.Argument(metavar="ENV...", help="Ids, families or globs.")],
+    envs: Annotated[
+        list[str],
+        typer.Argument(metavar="ENV...", help="Ids, families or globs; see `kinitro env list`."),
+    ],
     policy: Annotated[
         list[str],
         typer.Option(
@@ -24,11 +27,18 @@ def evaluate(
             help="expert, random, idle, a URL or a policy.py. May be repeated.",
         ),
     ],
-    episodes: Annotated[int, typer.Option(min=1, help="For each id.")] = 10,
-    seed: Annotated[int | None, typer.Option(min=0, help="[default: drawn in secret]")] = None,
-    seed_from: Annotated[Path | None, typer.Option(metavar="RUN", help="Reuse its seed.")] = None,
+    episodes: Annotated[int, typer.Option(min=1, metavar="N", help="For each id.")] = 10,
+    seed: Annotated[
+        int | None,
+        typer.Option(min=0, metavar="S", help="Picks the scenes.  [default: drawn in secret]"),
+    ] = None,
+    seed_from: Annotated[
+        Path | None, typer.Option(metavar="RUN", help="Reuse that run's seed.")
+    ] = None,
     workers: shared.Workers = None,
-    max_steps: Annotated[int | None, typer.Option(min=1, help="Shorten the horizon.")] = None,
+    max_steps: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Shorten the horizon.")
+    ] = None,
     action_timeout: policy_options.ActionTimeout = None,
     warmup_timeout: policy_options.WarmupTimeout = None,
     no_images: policy_options.NoImages = False,
@@ -47,7 +57,7 @@ def evaluate(
     """Score policies on environments."""
     from kinitro.cli import summary_view
     from kinitro.cli.terminal import notices, progress_bar, run_until_signal
-    from kinitro.errors import KinitroError
+    from kinitro.errors import KinitroError, UsageError
     from kinitro.host.scoring.evaluation import evaluate_async
 
     started: list[Run] = []
@@ -83,8 +93,13 @@ def evaluate(
     try:
         run_until_signal(work)
     except KinitroError as error:
-        if not started or started[0].complete or error.exit_status != 1:
+        if not started or started[0].complete:
             raise
+        if isinstance(error, UsageError):
+            raise UsageError(
+                f"{error}\nOnce that is put right, --out {started[0].folder} resumes this run. "
+                "To leave an id out, name the others, with another --out"
+            ) from None
         reason = str(error)
     finally:
         if started:

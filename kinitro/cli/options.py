@@ -3,6 +3,7 @@
 import functools
 import inspect
 import json
+import os
 import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -13,31 +14,47 @@ import typer
 if TYPE_CHECKING:
     from kinitro.host.runtimes import RuntimeOptions
 
+_URLS_VARIABLE = "KINITRO_WORKER_URLS"
+
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
 Workers = Annotated[
     int | None,
-    typer.Option(min=1, help="Episodes to play at once.  [default: one for each core]"),
+    typer.Option(
+        min=1, metavar="N", help="Episodes to play at once.  [default: one for each core]"
+    ),
 ]
 RuntimeName = Annotated[
-    str, typer.Option("--runtime", help="process, docker, url, ssh, kubernetes or basilica.")
+    str,
+    typer.Option(
+        "--runtime", metavar="NAME", help="process, docker, url, ssh, kubernetes or basilica."
+    ),
 ]
 Urls = Annotated[
     list[str] | None,
-    typer.Option("--url", envvar="KINITRO_WORKER_URLS", help="A worker, for --runtime url."),
+    typer.Option(
+        "--url", metavar="URL", help=f"A worker, for --runtime url.  [default: ${_URLS_VARIABLE}]"
+    ),
 ]
 Hosts = Annotated[
     list[str] | None,
     typer.Option("--host", metavar="[USER@]HOST[:PORT]", help="A machine, for --runtime ssh."),
 ]
-Image = Annotated[str | None, typer.Option(help="Run this image, which is pushed already.")]
-Registry = Annotated[str | None, typer.Option(help="Push the image here if it is not there yet.")]
-Namespace = Annotated[str | None, typer.Option(help="In Kubernetes.  [default: the context's]")]
+Image = Annotated[
+    str | None, typer.Option(metavar="NAME", help="Run this image, which is pushed already.")
+]
+Registry = Annotated[
+    str | None, typer.Option(metavar="HOST", help="Push the image here if it is not there yet.")
+]
+Namespace = Annotated[
+    str | None, typer.Option(metavar="NAME", help="In Kubernetes.  [default: the context's]")
+]
 Ttl = Annotated[
     str | None,
     typer.Option(metavar="TIME", help="When the service takes workers back: 90s, 30m, 12h, 7d."),
 ]
 Gpus = Annotated[
-    str | None, typer.Option(help="For each worker: a count; with Docker also all or device=0,1.")
+    str | None,
+    typer.Option(metavar="N", help="For each worker: a count; with Docker also all or device=0,1."),
 ]
 BuildArgs = Annotated[
     list[str] | None, typer.Option("--build-arg", metavar="KEY=VALUE", help="For the Dockerfile.")
@@ -49,7 +66,12 @@ FamilyFolders = Annotated[
 ]
 EnvOptions = Annotated[
     list[str] | None,
-    typer.Option("--option", "-o", metavar="KEY=VALUE", help="See `kinitro env info`."),
+    typer.Option(
+        "--option",
+        "-o",
+        metavar="KEY=VALUE",
+        help="An option of the environment; `kinitro env info` lists them.",
+    ),
 ]
 
 
@@ -95,6 +117,8 @@ def runtime_options(
 ) -> "RuntimeOptions":
     from kinitro.host.runtimes import RuntimeOptions
 
+    if runtime == "url" and not url:  # Left set, it must not trouble the other runtimes.
+        url = os.environ.get(_URLS_VARIABLE, "").split()
     return RuntimeOptions(
         runtime,
         url or (),

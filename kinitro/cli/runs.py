@@ -62,7 +62,9 @@ def replay(
     folder: shared.RunFolder,
     episode: Annotated[
         str | None,
-        typer.Argument(help="Such as FAMILY/TASK#3.  [default: the first failure]"),
+        typer.Argument(
+            metavar="EPISODE", help="Such as FAMILY/TASK#3.  [default: the first failure]"
+        ),
     ] = None,
     entrant: Annotated[str | None, typer.Option(metavar="NAME", help="Whose episode.")] = None,
     size: Size = None,
@@ -72,11 +74,15 @@ def replay(
         bool, typer.Option("--overlay", help="Draw each predicted chunk, and the prompt.")
     ] = False,
     out: Annotated[
-        Path | None, typer.Option(help="An .mp4 file or a folder.  [default: RUN/videos]")
+        Path | None,
+        typer.Option(metavar="PATH", help="An .mp4 file or a folder.  [default: RUN/videos]"),
     ] = None,
     family: shared.FamilyFolders = None,
 ) -> None:
-    """Write an MP4 of an episode, rendered again from its actions, and print its path."""
+    """Write an MP4 of an episode, and print its path.
+
+    It is rendered again from the stored actions, and held to their trajectory hash.
+    """
     from kinitro.cli.terminal import notices, run_until_signal
     from kinitro.errors import one_line
     from kinitro.host.showing.replay import replay_async
@@ -116,13 +122,17 @@ def report(
     runs: Runs,
     out: Annotated[
         Path | None,
-        typer.Option(help="A folder or an .html file.  [default: RUN/report, or ./report]"),
+        typer.Option(
+            metavar="PATH", help="A folder or an .html file.  [default: RUN/report, or ./report]"
+        ),
     ] = None,
     csv: Annotated[
         bool, typer.Option("--csv", help="Write episodes.csv and summary.csv beside the page.")
     ] = False,
     seeds: Annotated[bool, typer.Option("--seeds", help="Disclose the seeds.")] = False,
-    videos: Annotated[int, typer.Option(min=0, max=1000, help="For each entrant.")] = 6,
+    videos: Annotated[
+        int, typer.Option(min=0, max=1000, metavar="N", help="For each entrant.")
+    ] = 6,
     no_videos: Annotated[bool, typer.Option("--no-videos", help="Start no simulator.")] = False,
     size: Size = None,
     camera: Cameras = None,
@@ -130,7 +140,7 @@ def report(
     vary: Vary = None,
     family: shared.FamilyFolders = None,
 ) -> None:
-    """Write a static HTML report that works offline, and print its path."""
+    """Write a static HTML report, and print its path."""
     from kinitro.cli.terminal import progress_bar, run_until_signal
     from kinitro.host.showing.report import report_async
 

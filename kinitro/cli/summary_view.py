@@ -1,19 +1,17 @@
 """Prints a run's summary as a table, or the whole run as JSON."""
 
 import sys
-from collections.abc import Iterable
 
 import orjson
-from rich import box
-from rich.table import Table
-from rich.text import Text
 
+from kinitro.cli.tables import Row, print_figures
 from kinitro.cli.terminal import notices, output
 from kinitro.errors import one_line
 from kinitro.runs.disclosure import common_errors
 from kinitro.runs.statistics import Interval
 from kinitro.runs.store import Run
 from kinitro.runs.summary import SummaryRow, adds_something
+from kinitro.runs.wording import figure
 
 _ERRORS_SHOWN = 5
 
@@ -35,18 +33,18 @@ def print_table(run: Run) -> None:
     means = sorted({metric for row in rows for metric in row.means})
     headings = [
         *("successes", "rate", "95% interval"),
-        *(["score", "95% interval"] if partial_credit else []),
+        *(["score", "score's\n95% interval"] if partial_credit else []),
         *(f"mean\n{metric}" for metric in means),
         *(f"distinct\n{one_line(metric)}" for metric in keys),
         "faults\npol/env/plat",
     ]
     for entrant in run.plan.entrants:
-        table = figures_table(entrant, headings)
-        for row in rows:
-            if row.entrant == entrant and adds_something(row.level, row.name, run.plan.env_ids):
-                cells = _cells(row, partial_credit, means, keys)
-                table.add_row(*map(Text, cells), style="" if row.level == "id" else "bold")
-        output.print(table)
+        shown = [
+            Row(row.name, _cells(row, partial_credit, means, keys), row.level != "id")
+            for row in rows
+            if row.entrant == entrant and adds_something(row.level, row.name, run.plan.env_ids)
+        ]
+        print_figures(entrant, headings, shown)
     if run.plan.privileged:
         output.print("PRIVILEGED: policies were sent the simulator's full state.")
     if unverifiable := [name for name, each in run.plan.families.items() if not each.verifiable]:
@@ -59,32 +57,26 @@ def print_table(run: Run) -> None:
 
 
 def print_errors(run: Run) -> None:
-    for each in common_errors(run, _ERRORS_SHOWN):
+    errors = common_errors(run, _ERRORS_SHOWN + 1)
+    for each in errors[:_ERRORS_SHOWN]:
         where = f"{each.example.entrant}, {each.example}"
         notices.print(one_line(f"{each.episodes} x {each.fault} fault ({where}): {each.error}"))
-
-
-def figures_table(title: str, headings: Iterable[str]) -> Table:
-    """A row for each environment, and a column of figures for each heading."""
-    table = Table(title=Text(one_line(title), "bold"), title_justify="left", box=box.SIMPLE_HEAD)
-    table.add_column("environment", overflow="fold")
-    for heading in headings:
-        table.add_column(Text(heading), justify="right", no_wrap=True)
-    return table
+    if len(errors) > _ERRORS_SHOWN:
+        notices.print("There were other faults too; `kinitro report --csv` lists every one.")
 
 
 def _cells(row: SummaryRow, partial_credit: bool, means: list[str], keys: list[str]) -> list[str]:
     missing = "" if row.complete else f" ({row.planned - row.scored} unscored)"
-    cells = [row.name, f"{row.successes}/{row.scored}{missing}"]
-    cells += _figure(row.success_rate, row.success_interval, ".1%")
+    cells = [f"{row.successes}/{row.scored}{missing}"]
+    cells += _figure(row.success_rate, row.success_interval, rate=True)
     if partial_credit:
-        cells += _figure(row.mean_score, row.score_interval, ".3f")
+        cells += _figure(row.mean_score, row.score_interval, rate=False)
     cells += [f"{row.means[metric]:.3g}" if metric in row.means else "-" for metric in means]
     cells += [str(row.distinct.get(metric, "-")) for metric in keys]
     return [*cells, "/".join(map(str, row.faults.values()))]
 
 
-def _figure(value: float | None, interval: Interval | None, form: str) -> list[str]:
+def _figure(value: float | None, interval: Interval | None, rate: bool) -> list[str]:
     if value is None or interval is None:
         return ["-", "-"]
-    return [f"{value:{form}}", f"{interval[0]:{form}} - {interval[1]:{form}}"]
+    return [figure(value, rate), " - ".join(figure(end, rate) for end in interval)]

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import signal
 import sys
+import time
 from collections.abc import Coroutine
 from typing import Any, TypeVar
 
@@ -12,6 +13,7 @@ from rich.progress import (
     BarColumn,
     MofNCompleteColumn,
     Progress,
+    TaskID,
     TextColumn,
     TimeRemainingColumn,
 )
@@ -20,6 +22,7 @@ from kinitro.errors import KinitroError
 
 Returned = TypeVar("Returned")
 _WIDTH_IN_A_PIPE = 200
+_SECONDS_BETWEEN_LINES = 60.0
 
 # No markup: names and messages come from users and policies, and must stay text.
 output = Console(
@@ -44,8 +47,21 @@ logging.getLogger("kinitro").addHandler(_NoticeHandler())
 logging.getLogger("kinitro").setLevel(logging.INFO)
 
 
+class _Progress(Progress):
+    """Off a terminal, as in an unattended run's log, it is a line now and then."""
+
+    _last_line = time.monotonic()
+
+    def advance(self, task_id: TaskID, advance: float = 1) -> None:
+        super().advance(task_id, advance)
+        if self.disable and time.monotonic() - self._last_line >= _SECONDS_BETWEEN_LINES:
+            self._last_line = time.monotonic()
+            [task] = (each for each in self.tasks if each.id == task_id)
+            notices.print(f"{task.description}:", MofNCompleteColumn().render(task))
+
+
 def progress_bar() -> Progress:
-    return Progress(
+    return _Progress(
         TextColumn("{task.description}", markup=False),
         BarColumn(),
         MofNCompleteColumn(),

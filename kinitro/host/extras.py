@@ -1,6 +1,7 @@
 """Libraries that only some users install."""
 
 import importlib
+import sys
 from types import ModuleType
 
 from kinitro.errors import KinitroError
@@ -14,6 +15,5 @@ def import_extra(name: str) -> ModuleType:
         if error.name != name:
             raise
         raise KinitroError(
-            f"this needs the {name} extra: install `kinitro[{name}]`, or in a checkout run "
-            f"`.venv/bin/uv pip install -e '.[{name}]'`"
+            f"this needs the {name} extra: run `{sys.executable} -m pip install 'kinitro[{name}]'`"
         ) from None

@@ -1,9 +1,13 @@
-"""Puts the end of another program's log under an error message."""
+"""Shows another program's log, or puts its end under an error message."""
 
 import re
 
 _TAIL_LINES = 20
 _COLOURS = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
+
+
+def printable(line: str) -> str:
+    return "".join(filter(str.isprintable, line.expandtabs()))
 
 
 def with_tail(message: str, log: str) -> str:
@@ -12,5 +16,5 @@ def with_tail(message: str, log: str) -> str:
     lines = [line for line in lines if not line.startswith("Traceback (most recent call last)")]
     if not lines:
         return message
-    shown = ("".join(filter(str.isprintable, line[:300])) for line in lines[-_TAIL_LINES:])
+    shown = (printable(line[:300]) for line in lines[-_TAIL_LINES:])
     return "\n  | ".join([f"{message}. The log ends:", *shown])

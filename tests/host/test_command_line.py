@@ -1,5 +1,6 @@
 """`kinitro` as a user runs it, on the process runtime."""
 
+import importlib.metadata
 import signal
 import subprocess
 import sys
@@ -8,6 +9,7 @@ import psutil
 import pytest
 
 from kinitro import Run
+from kinitro.cli.options import runtime_options
 from tests.support.commands import (
     ROOT,
     alive,
@@ -50,6 +52,7 @@ def test_a_table_shows_counts_intervals_marks_and_what_is_unscored(project):
     assert "the run is incomplete: 1 of 2" in done.stderr
     assert Run("run").commitment in done.stderr
     assert str(Run("run").plan.seed) not in done.stdout + done.stderr
+    assert {path.stat().st_mode & 0o777 for path in (project / "run").iterdir()} == {0o600}
 
 
 @pytest.mark.parametrize(
@@ -128,3 +131,13 @@ def test_doctor_passes_without_docker_and_fails_on_a_broken_family(project):
 def test_help_loads_no_heavy_library():
     script = "import sys, kinitro.cli; assert not {'numpy', 'pydantic', 'rich'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", script], check=True, cwd=ROOT)
+
+
+def test_the_version_is_the_installed_one():
+    assert kinitro("--version").stdout == f"kinitro {importlib.metadata.version('kinitro')}\n"
+
+
+def test_exported_worker_urls_are_left_to_the_url_runtime(monkeypatch):
+    monkeypatch.setenv("KINITRO_WORKER_URLS", "http://127.0.0.1:1/a http://127.0.0.1:2/b")
+    assert len(runtime_options("url").urls) == 2
+    assert not runtime_options("process").urls

@@ -72,11 +72,13 @@ def publish(
     engine: docker.DockerClient, built: str, tag: str | None, registry: str | None, push: bool
 ) -> str:
     """Name an image as asked, and give that name: by digest, if it was pushed."""
-    reference = tag or built
-    if registry:
-        reference = f"{registry.removeprefix('https://').strip('/')}/{reference}"
+    reference = in_registry(registry, tag or built) if registry else tag or built
     add_tag(engine, built, reference)
     return _push(engine, reference) if push else reference
+
+
+def in_registry(registry: str, name: str) -> str:
+    return f"{registry.removeprefix('https://').strip('/')}/{name}"
 
 
 def _push(engine: docker.DockerClient, reference: str) -> str:
@@ -104,8 +106,9 @@ def add_tag(engine: docker.DockerClient, image: str, reference: str) -> None:
 def _explain(tag: str, error: str) -> str:
     if _NO_BASE_IMAGE.search(error) and "returned a non-zero code" not in error:
         return (
-            f"could not get the base image of {tag}: {error}. With no registry in reach, run "
-            "`make base-image` and set KINITRO_BASE_IMAGE to the tag that it prints"
+            f"could not get the base image of {tag}: {error}. With no registry in reach, set "
+            "KINITRO_BASE_IMAGE to an image here that has Python 3.11 (in a clone, "
+            "`make base-image` makes one), or use --runtime process"
         )
     status = re.search(r"returned a non-zero code: \d+", error)
     return f"the build of {tag} failed: {f'a step {status[0]}' if status else error}"

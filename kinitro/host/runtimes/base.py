@@ -16,6 +16,7 @@ from kinitro.metadata import StagedFamily
 
 SECRET_VARIABLE = "KINITRO_WORKER_SECRET"
 SLOTS_VARIABLE = "KINITRO_WORKER_SLOTS"
+OUT_OF_MEMORY = "out of memory: raise resources.memory_mb in metadata.json"
 
 
 @dataclass(frozen=True)

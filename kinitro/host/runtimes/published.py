@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from kinitro.errors import KinitroError, UsageError
 from kinitro.host.building import engine
-from kinitro.host.building.builder import BuildOptions, publish
+from kinitro.host.building.builder import BuildOptions, in_registry, publish
 from kinitro.host.building.images import FAMILY_LABEL, content_tag, ensure_image
 from kinitro.host.building.registry import NotPushed, Pushed, Reference, look_up
 from kinitro.host.families.catalog import Family
@@ -54,7 +54,7 @@ def published(family: Family, options: RuntimeOptions, public: bool) -> Publishe
 
 def _pushed_to(registry: str, family: Family, options: RuntimeOptions, public: bool) -> Pushed:
     tag = content_tag(stage(family))
-    target = Reference(f"{registry.removeprefix('https://').strip('/')}/{tag}")
+    target = Reference(in_registry(registry, tag))
     if not options.build_args:
         with suppress(NotPushed):  # Then it is pushed below.
             return look_up(target, public)

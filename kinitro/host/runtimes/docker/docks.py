@@ -17,7 +17,7 @@ from kinitro.host.building.images import FAMILY_LABEL, ensure_image
 from kinitro.host.concurrency import in_background
 from kinitro.host.families.catalog import Family
 from kinitro.host.families.staging import stage
-from kinitro.host.runtimes.base import Launch, require_content, worker_variables
+from kinitro.host.runtimes.base import OUT_OF_MEMORY, Launch, require_content, worker_variables
 from kinitro.host.runtimes.docker.containers import WORKER_PORT, create_container, remove_container
 from kinitro.host.runtimes.janitor import OWNER_LABEL
 from kinitro.metadata import Resources, StagedFamily
@@ -47,7 +47,7 @@ class Container(Launch):
         if state["Running"]:
             return None
         if state["OOMKilled"]:
-            return "out of memory: raise resources.memory_mb in metadata.json"
+            return OUT_OF_MEMORY
         return f"exit status {state['ExitCode']}"
 
     async def log(self) -> str:

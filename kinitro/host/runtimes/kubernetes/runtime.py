@@ -13,7 +13,7 @@ from kinitro.errors import KinitroError, one_line
 from kinitro.host.concurrency import in_background
 from kinitro.host.families.catalog import Family
 from kinitro.host.logs import with_tail
-from kinitro.host.runtimes.base import Launch, RuntimeOptions, worker_variables
+from kinitro.host.runtimes.base import OUT_OF_MEMORY, Launch, RuntimeOptions, worker_variables
 from kinitro.host.runtimes.hosted import (
     PLACEMENT_SECONDS,
     PORT,
@@ -82,7 +82,7 @@ def _problem(pod: Manifest) -> str | None:
             return one_line(f"{waiting['reason']}: {waiting.get('message', '')}")
         if ended := container["state"].get("terminated"):
             if ended.get("reason") == "OOMKilled":
-                return "out of memory: raise resources.memory_mb in metadata.json"
+                return OUT_OF_MEMORY
             return one_line(status.get("message") or f"exit status {ended['exitCode']}")
     return one_line(status.get("message", "it failed")) if status["phase"] == "Failed" else None
 
