@@ -12,6 +12,7 @@ from typing import Any
 
 from kinitro.errors import KinitroError, PolicyFault, UsageError, nearest
 from kinitro.host.concurrency import in_background
+from kinitro.host.policies.fingerprint import fingerprint
 from kinitro.host.policies.process import served
 from kinitro.host.policies.project import PolicyProject
 from kinitro.host.runtimes import Runtime
@@ -74,7 +75,7 @@ class Contender:
         elif entrant.policy not in BUILT_IN:
             self._project = _project(entrant.policy)
             self.concurrency = 1
-            version = f" ({self._project.fingerprint})"
+            version = f" ({fingerprint(self._project.file)})"
         self.source = label + version
         """A run is not resumed if this has changed."""
         self.name = entrant.name or label

@@ -38,7 +38,7 @@ async def served(project: PolicyProject) -> AsyncIterator[str]:
         if not await _answers(port):
             status = await process.wait()
             why = "the reason is above" if status > 0 else f"it ended with status {status}"
-            raise KinitroError(f"{project.file.name} did not start: {why}")
+            raise KinitroError(f"{project.file} did not start: {why}")
         yield f"http://127.0.0.1:{port}"
         if process.returncode is not None:
             log.warning("%s died during the run, with status %d", project.file, process.returncode)

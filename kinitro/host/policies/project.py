@@ -51,12 +51,6 @@ class PolicyProject:
         self.folder = self.file.parent
         self._requirements = self.folder / "requirements.txt"
 
-    @property
-    def fingerprint(self) -> str:
-        """Of the file and its requirements. The folder may be huge, or hold much else."""
-        paths = (path for path in (self.file, self._requirements) if path.is_file())
-        return digest({path.name: File(_read(path)) for path in paths})[:12]
-
     def install(self, python: str | None = None) -> Installation:
         """The kit, under `python` or else one that has the project's requirements."""
         kit = _kit()
@@ -94,16 +88,12 @@ class PolicyProject:
     def _needs_packages(self) -> bool:
         if not self._requirements.is_file():
             return False
-        lines = _read(self._requirements).decode("utf-8-sig", errors="replace").splitlines()
+        try:
+            lines = self._requirements.read_text("utf-8-sig", errors="replace").splitlines()
+        except OSError as error:
+            raise KinitroError(f"cannot read {self._requirements}: {error.strerror}") from error
         return any(line.partition("#")[0].strip() for line in lines)
 
 
 def _kit() -> dict[str, File]:
     return platform_files("miner")
-
-
-def _read(path: Path) -> bytes:
-    try:
-        return path.read_bytes()
-    except OSError as error:
-        raise KinitroError(f"cannot read {path}: {error.strerror}") from error
