@@ -17,7 +17,9 @@ def demos(
     out: Annotated[Path, typer.Option(metavar="DIR", help="A new or empty folder.")],
     runtime: "RuntimeOptions",
     episodes: Annotated[int, typer.Option(min=1, help="Successful ones, for each id.")] = 50,
-    seed: Annotated[int | None, typer.Option(min=0, help="[default: drawn]")] = None,
+    seed: Annotated[
+        int | None, typer.Option(min=0, help="Chooses the scenes.", show_default="drawn")
+    ] = None,
     workers: shared.Workers = None,
     max_steps: Annotated[
         int | None, typer.Option(min=1, help="Keep only episodes that succeed this soon.")
@@ -30,7 +32,7 @@ def demos(
 
     from kinitro.cli.terminal import notices, output, progress_bar, run_until_signal
     from kinitro.errors import KinitroError
-    from kinitro.host.demos.recording import record_demos_async
+    from kinitro.host.demos.recording import Demos, record_demos_async
 
     bar = progress_bar()
     counter = bar.add_task("episodes", total=None)
@@ -50,8 +52,10 @@ def demos(
             recorded = run_until_signal(work)
     except KinitroError:
         [count] = bar.tasks
-        if count.completed and (out / "meta/info.json").exists():
-            notices.print(f"{out} is incomplete: {count.completed} of {count.total} episodes")
+        if count.completed:
+            kept = Demos.model_validate_json((out / "meta/kinitro.json").read_bytes()).summary
+            total = sum(tally.episodes for tally in kept)
+            notices.print(f"{out} is incomplete: {total} of {count.total} episodes")
         raise
     if json:
         typer.echo(recorded.model_dump_json())

@@ -1,3 +1,4 @@
+import shutil
 import sys
 
 import numpy as np
@@ -122,6 +123,7 @@ def test_a_run_with_the_same_seed_plays_other_scenes(record, tmp_path):
 
 def test_data_is_split_over_files_and_chunks(record, tmp_path, monkeypatch):
     monkeypatch.setattr(writer, "FILE_MEGABYTES", 0.001)
+    monkeypatch.setattr(writer, "_GROWTH", 100)
     monkeypatch.setattr(writer, "FILES_IN_A_CHUNK", 2)
     record("climb")
     places = [(each["data/chunk_index"], each["data/file_index"]) for each in episodes(tmp_path)]
@@ -146,6 +148,33 @@ def test_a_failure_is_an_error_that_keeps_the_episodes_so_far(record, tmp_path, 
     assert not told["complete"]
     assert told["summary"][0]["episodes"] == 8
     assert_shows_the_expert(tmp_path)
+
+
+def test_a_kill_at_any_episode_would_leave_a_dataset_of_nine_tenths(record, tmp_path):
+    def copy_as_it_is(done, _):
+        if done in (1, 12, 14):
+            shutil.copytree(tmp_path / "all", tmp_path / str(done))
+
+    record("climb", out=tmp_path / "all", episodes=14, on_progress=copy_as_it_is)
+    for done, kept in {1: 1, 12: 11, 14: 13}.items():
+        left = tmp_path / str(done)
+        assert episodes(left) == episodes(tmp_path / "all")[:kept]
+        assert not meta(left, "kinitro")["complete"]
+        assert_shows_the_expert(left)
+    assert meta(tmp_path / "all", "kinitro")["complete"]
+    assert {path.name for path in (tmp_path / "all").iterdir()} == {"data", "meta"}
+
+
+def test_a_write_that_fails_leaves_the_episodes_before_it(record, tmp_path):
+    def fill_the_disk(done, _):
+        if done == 2:
+            (tmp_path / ".partial/data/chunk-000/file-002.parquet").symlink_to("/dev/full")
+
+    with pytest.raises(KinitroError, match="No space left"):
+        record("climb", on_progress=fill_the_disk)
+    assert len(episodes(tmp_path)) == meta(tmp_path, "info")["total_episodes"] == 2
+    assert_shows_the_expert(tmp_path)
+    assert {path.name for path in tmp_path.iterdir()} == {"data", "meta"}
 
 
 @pytest.mark.parametrize(

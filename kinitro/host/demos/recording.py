@@ -3,7 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AsyncExitStack, aclosing
+from contextlib import AsyncExitStack, aclosing, closing
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +28,8 @@ except ModuleNotFoundError as error:
     raise KinitroError(
         f"demonstrations need the demos extra ({error}): pip install 'kinitro[demos]'"
     ) from None
+
+_NOTES = {"env_id", "seed", "trajectory_sha256"}
 
 
 class Tally(BaseModel):
@@ -117,20 +119,25 @@ async def _record(
 ) -> Demos:
     _require_unused(folder)  # Again, since starting the workers may have taken minutes.
     writer = DatasetWriter(folder, cast[0].columns)
+
+    def publish() -> Demos:
+        demos = _account(writer, cast, episodes)
+        writer.publish("+".join(demos.families), demos.model_dump(mode="json"))
+        return demos
+
     try:
         for demonstrator in cast:
             # One more than the workers can play, so that they go on while pictures are compressed.
             async with aclosing(demonstrator.successes(episodes, at_once + 1)) as successes:
                 async for shown in successes:
-                    notes = shown.details.model_dump(
-                        include={"env_id", "seed", "trajectory_sha256"}
-                    )
-                    writer.add(shown.parts, notes)
+                    writer.add(shown.parts, shown.details.model_dump(include=_NOTES))
+                    if writer.due:
+                        publish()
                     if on_progress:
                         on_progress(len(writer.episodes), episodes * len(cast))
     finally:
-        demos = _account(writer, cast, episodes)
-        writer.finish("+".join(demos.families), demos.model_dump(mode="json"))
+        with closing(writer):
+            demos = publish()
     if short := [tally.env_id for tally in demos.summary if tally.episodes < episodes]:
         hint = "; is --max-steps too low?" if demos.max_steps else ""
         raise KinitroError(

@@ -1,8 +1,10 @@
 """Writes the files of a LeRobot dataset, in version 3.0 of that format."""
 
 import json
+import shutil
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +19,8 @@ from kinitro.runs.dataset.figures import Figures, PixelSums, number_figures, pix
 DATA_PATH = "data/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet"
 FILE_MEGABYTES = 100
 FILES_IN_A_CHUNK = 1000
+# Publishing rewrites all of `meta/`, so after every episode it would take quadratic time.
+_GROWTH = 1.1
 # LeRobot reads a prompt from the table's pandas index, which only this note restores.
 _PROMPTS_AS_INDEX = {
     "index_columns": ["task"],
@@ -35,12 +39,20 @@ _PROMPTS_AS_INDEX = {
 
 
 class DatasetWriter:
-    """Pictures go to disk an episode at a time. The dataset can be read once `finish` has run."""
+    """Files are written in a hidden folder, and `publish` moves them out of it whole.
+
+    So whenever the process ends, the dataset is as it was last published.
+    """
 
     def __init__(self, folder: Path, columns: Columns) -> None:
         self.frames = 0
         self.episodes: list[dict[str, Any]] = []
-        self._folder = folder
+        # Absolute, or Arrow would take a folder named like `a:b` for a URI.
+        self._folder = folder.absolute()
+        self._staging = self._folder / ".partial"
+        self._staged: list[str] = []
+        self._published = 0
+        self._torn = False
         self._columns = columns
         self._features: dict[str, Feature] = {}
         self._prompts: dict[str, int] = {}
@@ -52,6 +64,7 @@ class DatasetWriter:
 
     def add(self, parts: Sequence[Rows], notes: Mapping[str, Any]) -> None:
         """One episode. `notes` become further columns of the table of episodes."""
+        self._torn = True
         first = parts[0]
         prompts = [prompt for part in parts for prompt in part.prompts]
         counters = self._counters(prompts)
@@ -90,19 +103,47 @@ class DatasetWriter:
             self._numbers[key].append(values)
         for key, sums in pixels.items():
             self._pixels[key] += sums
+        self._torn = False
 
-    def finish(self, robot_type: str, origin: Mapping[str, Any]) -> None:
-        """Does nothing if no episode was added."""
-        if self._file is None:
+    @property
+    def due(self) -> bool:
+        """Whether enough has been added since `publish` for it to be worth calling."""
+        return len(self.episodes) >= self._published * _GROWTH
+
+    def publish(self, robot_type: str, origin: Mapping[str, Any]) -> None:
+        """Does nothing if no episode was added, or after a write that failed half way."""
+        if self._torn or not self.episodes:
             return
-        self._file.close()
-        episodes = pa.Table.from_pylist(self.episodes)
-        pq.write_table(episodes, self._place("meta/episodes/chunk-000/file-000.parquet"))
+        self._torn = True
+        self._close_file()
+        self._write_meta(robot_type, origin)
+        # In the order of writing, so that no file tells of one that is not there yet.
+        for name in self._staged:
+            (self._folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (self._staging / name).replace(self._folder / name)
+        self._staged.clear()
+        self._published, self._torn = len(self.episodes), False
+
+    def close(self) -> None:
+        """Discard what is not published."""
+        with suppress(OSError):  # A file is open only after an error, which is being raised.
+            self._close_file()
+        if self._staging.exists():
+            shutil.rmtree(self._staging)
+
+    def _close_file(self) -> None:
+        file, self._file = self._file, None
+        if file is not None:
+            file.close()
+
+    def _write_meta(self, robot_type: str, origin: Mapping[str, Any]) -> None:
         tasks = pa.table(
             {"task_index": list(self._prompts.values()), "task": list(self._prompts)},
             metadata={"pandas": json.dumps(_PROMPTS_AS_INDEX)},
         )
         pq.write_table(tasks, self._place("meta/tasks.parquet"))
+        episodes = pa.Table.from_pylist(self.episodes)
+        pq.write_table(episodes, self._place("meta/episodes/chunk-000/file-000.parquet"))
         numbers = {key: np.concatenate(values) for key, values in self._numbers.items()}
         rate = self._columns.spec.control_hz
         info = {
@@ -119,7 +160,7 @@ class DatasetWriter:
             "video_path": None,
             "features": self._features,
         }
-        documents = {"stats": _figures(numbers, self._pixels), "kinitro": origin, "info": info}
+        documents = {"stats": _figures(numbers, self._pixels), "info": info, "kinitro": origin}
         for name, document in documents.items():
             self._place(f"meta/{name}.json").write_text(json.dumps(document, indent=2))
 
@@ -137,8 +178,7 @@ class DatasetWriter:
     def _append(self, table: pa.Table) -> tuple[int, int]:
         """The chunk and the file that it went into, as one row group."""
         if self._file is None or self._file_bytes + table.nbytes > FILE_MEGABYTES * 2**20:
-            if self._file is not None:
-                self._file.close()
+            self._close_file()
             chunk, file = divmod(self._files, FILES_IN_A_CHUNK)
             path = self._place(DATA_PATH.format(chunk_index=chunk, file_index=file))
             self._file = pq.ParquetWriter(path, table.schema)
@@ -148,8 +188,8 @@ class DatasetWriter:
         return divmod(self._files - 1, FILES_IN_A_CHUNK)
 
     def _place(self, name: str) -> Path:
-        # Absolute, or Arrow would take a folder named like `a:b` for a URI.
-        path = self._folder.absolute() / name
+        self._staged.append(name)
+        path = self._staging / name
         path.parent.mkdir(parents=True, exist_ok=True)
         return path
 
