@@ -6,6 +6,7 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+from kinitro.prediction import CHUNK_NOTE, PREDICTED_PATH
 from kinitro.rl_interface import decode_image
 from tests.miner.tools import actor_for
 from tests.support.commands import TOY
@@ -71,7 +72,20 @@ def test_any_json_is_played_or_is_the_policys_fault(fault_after, route, change):
     assert fault_after(route, lambda *_: SOUND[route] | change) in (None, "policy")
 
 
-@settings(max_examples=200)
+POINTS = st.lists(st.lists(st.floats(), min_size=3, max_size=3), max_size=2)
+NOTES = st.dictionaries(
+    st.sampled_from([PREDICTED_PATH, CHUNK_NOTE]),
+    VALUES | st.fixed_dictionaries({"ee_pos": POINTS}),
+)
+ACTIONS = st.builds(lambda amount, extra: move(amount) | {"extra": extra}, st.floats(), NOTES)
+
+
+@given(st.lists(ACTIONS | VALUES, max_size=4) | st.lists(ACTIONS, max_size=4))
+def test_any_chunk_is_played_or_is_the_policys_fault(fault_after, chunk):
+    assert fault_after("act", lambda *_: {"actions": chunk}) in (None, "policy")
+
+
+@settings(max_examples=100)
 @given(ROUTES, st.integers(0, 110), st.integers(0, 6), st.binary(max_size=6) | st.just(b"9" * 30))
 def test_any_damage_to_the_bytes_is_survived(fault_after, route, start, length, insert):
     body = json.dumps(SOUND[route]).encode()

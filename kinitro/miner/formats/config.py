@@ -1,6 +1,6 @@
 """The file beside a checkpoint that says what the model's numbers are."""
 
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
@@ -27,6 +27,9 @@ ROTATION_CHANNELS: dict[RotationName, tuple[str, ...]] = {
     "none": (),
 }
 
+LARGEST = 10**6
+Number = Annotated[float, Field(ge=-LARGEST, le=LARGEST)]
+
 
 class FormatError(KinitroError):
     """A format does not fit its statistics, the model's output or the environment."""
@@ -39,12 +42,12 @@ class Section(BaseModel):
 class Gripper(Section):
     """The model's own values."""
 
-    open: float
-    closed: float
+    open: Number
+    closed: Number
 
     @model_validator(mode="after")
     def _distinct(self) -> Self:
-        if self.open == self.closed:
+        if abs(self.open - self.closed) < 1 / LARGEST:
             raise ValueError("open and closed are the same value")
         return self
 
@@ -52,7 +55,11 @@ class Gripper(Section):
 class Normalisation(Section):
     method: Literal["mean_std", "min_max", "quantiles"]
     per: Literal["dimension", "slot"]
-    file: str = Field(default="action_statistics.json", description="Relative to the config.")
+    file: str = Field(
+        default="action_statistics.json",
+        pattern=r"^[^\x00-\x1f]+$",
+        description="Relative to the config.",
+    )
 
 
 class FormatConfig(Section):
@@ -70,7 +77,10 @@ class FormatConfig(Section):
         default=None, gt=0, le=60, description="What an arc-length chunk spans."
     )
     rest_radius: float = Field(
-        default=0.001, ge=0, description="Metres. An arc that stays within it is an arm at rest."
+        default=0.001,
+        ge=0,
+        le=LARGEST,
+        description="Metres. An arc that stays within it is an arm at rest.",
     )
     replan: int = Field(
         default=MAX_CHUNK_LENGTH, gt=0, le=MAX_CHUNK_LENGTH, description="Steps to play of each."

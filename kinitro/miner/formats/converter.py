@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from kinitro.metadata import read_json_file
 from kinitro.miner.formats import arcs
-from kinitro.miner.formats.config import ROTATION_CHANNELS, FormatConfig, FormatError
+from kinitro.miner.formats.config import LARGEST, ROTATION_CHANNELS, FormatConfig, FormatError
 from kinitro.miner.formats.rotations import Floats, from_rows, to_rows
 from kinitro.miner.formats.statistics import Statistics
 from kinitro.miner.formats.tracks import Frame, Track, base_frame, camera_frame
@@ -22,7 +22,6 @@ from kinitro.spec import Spec
 
 Motion = Sequence[Action] | Sequence[Track]
 """The environment's actions, or each arm's poses in the world; one for each step."""
-_LARGEST = 1e6
 
 
 class ActionFormat:
@@ -161,7 +160,7 @@ class ActionFormat:
             None if ends is None else (block[:, after] - ends.open) / (ends.closed - ends.open),
         )
 
-    def _checked(self, chunk: ArrayLike, largest: float = _LARGEST) -> Floats:
+    def _checked(self, chunk: ArrayLike, largest: float = LARGEST) -> Floats:
         values = np.asarray(chunk, np.float64)
         if values.ndim == 1 and self.config.slots == 1:
             values = values[None]

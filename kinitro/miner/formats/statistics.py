@@ -2,13 +2,13 @@
 
 import json
 from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
-from pydantic import PositiveFloat
+from pydantic import Field
 
 from kinitro.errors import one_line
-from kinitro.miner.formats.config import FormatConfig, FormatError, Section
+from kinitro.miner.formats.config import FormatConfig, FormatError, Number, Section
 from kinitro.miner.formats.rotations import Floats
 
 _LEAST_SPREAD = 1e-4
@@ -19,8 +19,8 @@ class Statistics(Section):
     """A model's value is `(value - centre) / spread`. Each has one row, or one for each slot."""
 
     fingerprint: dict[str, Any]
-    centre: list[list[float]]
-    spread: list[list[PositiveFloat]]
+    centre: list[list[Number]]
+    spread: list[list[Annotated[Number, Field(gt=0)]]]
 
     @classmethod
     def measure(cls, config: FormatConfig, chunks: Floats) -> Self:

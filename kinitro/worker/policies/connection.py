@@ -46,6 +46,7 @@ class Reply:
         self.headers: dict[bytes, bytes] = {}
         self.body = bytearray()
         self.received = 0
+        self._declared = 0
         self.complete = False
         self.keep_alive = False
         self._parser: Any = httptools.HttpResponseParser(self)
@@ -58,7 +59,7 @@ class Reply:
             raise PolicyFault(f"the reply is not valid HTTP: {error}") from error
         if len(self.body) > MAX_REPLY_BYTES or self.received > MAX_RECEIVED_BYTES:
             raise PolicyFault(TOO_LARGE)
-        if not self.complete and int(self.headers.get(b"content-length", 0)) > MAX_REPLY_BYTES:
+        if not self.complete and self._declared > MAX_REPLY_BYTES:
             raise PolicyFault(TOO_LARGE)
 
     def feed_eof(self) -> None:
@@ -75,12 +76,14 @@ class Reply:
     def on_message_begin(self) -> None:
         if self.complete:
             raise ValueError("two replies to one request")
+        self.headers.clear()  # Those of an interim reply say nothing of this one.
 
     def on_header(self, name: bytes, value: bytes) -> None:
         self.headers[name.lower()] = value
 
     def on_headers_complete(self) -> None:
         self.status = self._parser.get_status_code()
+        self._declared = int(self.headers.get(b"content-length", 0))
 
     def on_body(self, data: bytes) -> None:
         self.body += data

@@ -33,9 +33,12 @@ class _SocketClient(Client):
     """Each episode has a connection of its own, which `health` opens."""
 
     array_keys: ClassVar[tuple[str, ...] | tuple[bytes, ...]]
+    input_keys: ClassVar[tuple[str, str]]
+    """The protocol's usual keys for the state and the instruction."""
     _layout: Layout
 
     def __init__(self, endpoint: Endpoint, mapping: ServerMapping) -> None:
+        mapping.require_distinct_keys(*self.input_keys, *self._image_keys(mapping))
         self.endpoint = endpoint
         self._mapping = mapping
         self._socket = WebSocket(endpoint)
@@ -69,6 +72,9 @@ class _SocketClient(Client):
 
     def close(self) -> None:
         self._socket.leave()
+
+    @abstractmethod
+    def _image_keys(self, mapping: ServerMapping) -> list[str]: ...
 
     @abstractmethod
     def _greet(self) -> None: ...
@@ -133,10 +139,14 @@ def _brief(value: object) -> str:
 
 class OpenpiClient(_SocketClient):
     array_keys = tuple(field.encode() for field in _ARRAY_FIELDS)
+    input_keys = "observation/state", "prompt"
 
     def encode(self, observation: Observation) -> bytes:
-        inputs = self._layout.inputs(observation, "observation/state", "prompt")
+        inputs = self._layout.inputs(observation, *self.input_keys)
         return self._pack(self._layout.images(observation) | inputs)
+
+    def _image_keys(self, mapping: ServerMapping) -> list[str]:
+        return list(mapping.cameras)
 
     def _greet(self) -> None:
         self._receive()  # The checkpoint's metadata, which has no fixed form.
@@ -152,6 +162,7 @@ class OpenpiClient(_SocketClient):
 
 class VlaEvalClient(_SocketClient):
     array_keys = _ARRAY_FIELDS
+    input_keys = "state", "task_description"
     _sequence = 0
 
     def reset(self, config: TaskConfig, spec: Spec, allowance: float) -> None:
@@ -162,8 +173,11 @@ class VlaEvalClient(_SocketClient):
             self._socket.send(self._message("episode_start", {"task": task}))
 
     def encode(self, observation: Observation) -> bytes:
-        inputs = self._layout.inputs(observation, "state", "task_description")
+        inputs = self._layout.inputs(observation, *self.input_keys)
         return self._message("observation", {"images": self._layout.images(observation)} | inputs)
+
+    def _image_keys(self, mapping: ServerMapping) -> list[str]:
+        return ["images"]
 
     def _greet(self) -> None:
         hello = {"harness_version": "kinitro", "protocol_version": 1}

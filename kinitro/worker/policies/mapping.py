@@ -7,22 +7,17 @@ from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import (
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    FiniteFloat,
-    PositiveInt,
-    model_validator,
-)
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from kinitro.errors import PolicyFault, UsageError, nearest
 from kinitro.protocol import MAX_CHUNK_LENGTH
 from kinitro.rl_interface import Action, Observation
 from kinitro.spec import Channel, Choice, Spec, Text
 
-_SELECTION = re.compile(r"\s*([^\[\]]+?)\s*(?:\[\s*([0-9]+)\s*(?::\s*([0-9]+)\s*)?\])?\s*")
+_SELECTION = re.compile(r"([^\[\]]+)(?:\[\s*([0-9]+)\s*(?::\s*([0-9]+)\s*)?\]\s*)?")
+_MAX_PIECES = 256
+_Name = Annotated[str, Field(min_length=1, max_length=256)]
+_Number = Annotated[float, Field(ge=-(10**9), le=10**9)]
 
 
 class _Section(BaseModel):
@@ -32,9 +27,9 @@ class _Section(BaseModel):
 class Piece(_Section):
     """A run of values in a flat array. On its way, each becomes `value * scale + offset`."""
 
-    channel: str | None = Field(default=None, description="`name`, `name[2]` or `name[0:3]`.")
-    scale: FiniteFloat = 1
-    offset: FiniteFloat = 0
+    channel: _Name | None = Field(default=None, description="`name`, `name[2]` or `name[0:3]`.")
+    scale: _Number = 1
+    offset: _Number = 0
     rotation_vector: bool = Field(default=False, description="In state: send a quaternion so.")
     unused: Annotated[int, Field(gt=0, le=4096)] | None = Field(
         default=None, description="This many zeros in state, or values of an action to drop."
@@ -59,20 +54,35 @@ _Piece = Annotated[
 class ServerMapping(_Section):
     """For an openpi or vla-eval server."""
 
-    cameras: dict[str, str] = Field(default={}, description="The server's name -> our camera.")
-    state: list[_Piece] = Field(default=[], description="The state array, from proprio channels.")
-    action: list[_Piece] = Field(min_length=1, description="One action, as continuous channels.")
-    fixed: dict[str, FiniteFloat] = Field(
+    cameras: dict[_Name, _Name] = Field(
+        default={}, max_length=64, description="The server's name -> our camera."
+    )
+    state: list[_Piece] = Field(
+        default=[], max_length=_MAX_PIECES, description="The state array, from proprio channels."
+    )
+    action: list[_Piece] = Field(
+        min_length=1, max_length=_MAX_PIECES, description="One action, as continuous channels."
+    )
+    fixed: dict[_Name, _Number] = Field(
         default={}, description="The value of each part of our action that the server leaves out."
     )
     replan: Annotated[int, Field(gt=0, le=MAX_CHUNK_LENGTH)] | None = Field(
         default=None, description="Play only this many actions of each chunk."
     )
-    concurrency: PositiveInt = Field(default=1, description="Episodes that it can play at once.")
+    concurrency: int = Field(
+        default=1, gt=0, le=4096, description="Episodes that it can play at once."
+    )
     prompts: dict[str, str] = Field(default={}, description="Task name -> its instruction.")
-    state_key: str | None = Field(default=None, description="Absent: the protocol's usual one.")
-    prompt_key: str | None = Field(default=None, description="Absent: the protocol's usual one.")
-    actions_key: str = "actions"
+    state_key: _Name | None = Field(default=None, description="Absent: the protocol's usual one.")
+    prompt_key: _Name | None = Field(default=None, description="Absent: the protocol's usual one.")
+    actions_key: _Name = "actions"
+
+    def require_distinct_keys(self, state_key: str, prompt_key: str, *others: str) -> None:
+        """The state and the instruction go under these keys, beside `others`, in one map."""
+        keys = [*others, self.prompt_key or prompt_key]
+        keys += [self.state_key or state_key] * bool(self.state)
+        if repeated := [key for key in keys if keys.count(key) > 1]:
+            raise UsageError(f"the mapping sends two things under the key {repeated[0]!r}")
 
 
 class _Span(NamedTuple):
@@ -84,13 +94,14 @@ def _span(text: str, channels: Mapping[str, Channel], section: str) -> _Span:
     if not (parts := _SELECTION.fullmatch(text)):
         raise _misfit(section, f"expected name, name[2] or name[0:3], got {text!r}")
     name, first, last = parts.groups()
+    name = name.strip()
     if name not in channels:
         raise _misfit(section, f"there is no channel {name!r}. {nearest(name, channels)}")
     [length] = channels[name].shape
     start = int(first or 0)
     stop = length if first is None else int(last or start + 1)
     if not start < stop <= length:
-        raise _misfit(section, f"{text} is not within {name}, which has {length} values")
+        raise _misfit(section, f"{text!r} is not within {name}, which has {length} values")
     return _Span(name, range(start, stop))
 
 
@@ -127,9 +138,9 @@ class Layout:
 
     def actions(self, array: NDArray[Any]) -> list[Action]:
         """From one action, or a chunk with one in each row."""
-        if array.ndim not in (1, 2) or array.shape[-1] != self._width:
+        if array.ndim not in (1, 2) or array.shape[-1] != self.width:
             raise PolicyFault(
-                f"expected actions of shape ({self._width},) or (n, {self._width}), "
+                f"expected actions of shape ({self.width},) or (n, {self.width}), "
                 f"as the mapping says; got {array.shape}"
             )
         rows = np.atleast_2d(array)[: self._mapping.replan]
@@ -149,7 +160,7 @@ class Layout:
             return None
         span = _span(piece.channel, spec.observation.proprio, "state")
         if piece.rotation_vector and len(span.indices) != 4:
-            raise _misfit("state", f"{piece.channel} is not a quaternion")
+            raise _misfit("state", f"{piece.channel!r} is not a quaternion")
         return span
 
     def _fit_action(self, spec: Spec) -> None:
@@ -164,18 +175,19 @@ class Layout:
                 given[span.channel, index] = value
             return span
 
-        self._width = 0
+        self.width = 0
+        """Values in one of the server's actions."""
         self._columns: list[tuple[str, int, int, Piece]] = []
         for piece in self._mapping.action:
             if piece.rotation_vector:
                 raise _misfit("action", "rotation_vector is only for the state")
             if piece.channel is None:
-                self._width += piece.unused or 0
+                self.width += piece.unused or 0
                 continue
             channel, indices = claim(piece.channel, "action", 0.0)
             for index in indices:
-                self._columns.append((channel, index, self._width, piece))
-                self._width += 1
+                self._columns.append((channel, index, self.width, piece))
+                self.width += 1
         for text, value in self._mapping.fixed.items():
             claim(text, "fixed", value)
         named = {channel for channel, _ in given}
