@@ -37,7 +37,7 @@ class TaskConfig(BaseModel):
     env_id: str
     env_name: str = Field(description="The family.")
     task_name: str
-    seed: int = Field(description="For the policy's own randomness. Not the scene's seed.")
+    seed: int = Field(ge=0, description="For the policy's own randomness. Not the scene's seed.")
 
     @classmethod
     def of(cls, env_id: str, seed: int) -> Self:
@@ -62,6 +62,10 @@ class ActRequest(BaseModel):
 
 class EndRequest(BaseModel):
     episode_id: EpisodeId
+
+
+class EndReply(BaseModel):
+    status: str = "ok"
 
 
 class ActReply(BaseModel):
@@ -91,6 +95,12 @@ class ActReply(BaseModel):
     @property
     def chunk(self) -> list[Action]:
         return [self.action] if self.action is not None else self.actions or []
+
+
+class Refusal(BaseModel):
+    """With a status of 400 or more."""
+
+    detail: str
 
 
 def unpack(data: bytes | bytearray, longest_list: int) -> Any:

@@ -6,6 +6,7 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from kinitro import protocol
+from kinitro.miner.openapi import openapi
 from kinitro.rl_interface import Action, Observation
 from kinitro.spec import Spec
 from kinitro.worker.policies.mapping import ServerMapping
@@ -27,10 +28,9 @@ MODELS: dict[str, type[BaseModel]] = {
 
 def schemas() -> dict[str, str]:
     dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
-    return {
-        f"{name}.json": json.dumps(dialect | model.model_json_schema(), indent=2) + "\n"
-        for name, model in MODELS.items()
-    }
+    documents = {name: dialect | model.model_json_schema() for name, model in MODELS.items()}
+    documents["openapi"] = openapi()
+    return {f"{name}.json": json.dumps(each, indent=2) + "\n" for name, each in documents.items()}
 
 
 if __name__ == "__main__":

@@ -23,7 +23,7 @@ Host = Annotated[str, typer.Option(help="The address to listen on.")]
 
 
 @app.command()
-def init(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
+def init(folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where to write it.")]) -> None:
     """Write a small policy project that scores as it is."""
     from kinitro.host.policies.project import create
 
@@ -69,7 +69,9 @@ def mock(port: Port = 8001, host: Host = "127.0.0.1") -> None:
 @shared.with_runtime
 def check(
     runtime: "RuntimeOptions",
-    policy: Annotated[str, typer.Argument(metavar="URL", help="A server, or a policy.py.")],
+    policy: Annotated[
+        str, typer.Argument(metavar="POLICY", help="A server's URL, or a policy.py.")
+    ],
     env: Annotated[str, typer.Option(metavar="ID", help="The environment to check it for.")],
     option: shared.EnvOptions = None,
     no_images: policy_options.NoImages = False,

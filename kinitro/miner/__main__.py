@@ -31,6 +31,7 @@ def main() -> None:
             threading.Thread(target=_end_with_stdin, daemon=True).start()
         # Paths to weights then mean the same wherever it is started, and in its image.
         os.chdir(path.parent)
+        sys.argv = [path.name]  # A policy that parses arguments must not be given ours.
         serve(load(path), listener, token, title)
     except KinitroError as error:
         print(f"error: {error}", file=sys.stderr)

@@ -11,7 +11,9 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from kinitro.errors import KinitroError, one_line
+from pydantic import ValidationError
+
+from kinitro.errors import KinitroError, first_problem, one_line
 
 log = logging.getLogger("kinitro.miner")
 _KIT = Path(__file__).parent
@@ -35,7 +37,11 @@ def report(error: BaseException) -> str:
         _reported.add(place)
         log.error("%s", "".join(details.format()).rstrip())
     where = [f" ({Path(frame.filename).name}, line {frame.lineno})" for frame in details.stack]
-    return one_line(f"{type(error).__name__}: {error}") + "".join(where[:1])
+    if isinstance(error, ValidationError):
+        cause = f"invalid {error.title}: {first_problem(error)}"
+    else:
+        cause = one_line(f"{type(error).__name__}: {error}")
+    return cause + "".join(where[:1])
 
 
 class Caller:

@@ -10,7 +10,7 @@ from typing import Any, Self
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt, ValidationError, model_validator
 
 from kinitro import rl_interface
-from kinitro.errors import KinitroError, first_problem
+from kinitro.errors import KinitroError, first_problem, one_line
 from kinitro.miner.calling import PolicyError, report
 
 _PARAMETERS = {
@@ -58,8 +58,12 @@ def load(path: Path) -> Definition:
     module = sys.modules[name] = importlib.util.module_from_spec(found)
     try:
         found.loader.exec_module(module)
-    except (Exception, SystemExit) as error:
-        raise PolicyError(f"{path.name} could not be loaded: {report(error)}") from None
+    except SystemExit as stop:  # The author's own refusal, which needs no traceback.
+        reason = stop.code if isinstance(stop.code, str) else f"it exited with {stop.code or 0}"
+        raise PolicyError(f"{path.name} could not be loaded: {one_line(reason)}") from None
+    except Exception as error:
+        hint = ". List its package in requirements.txt" * isinstance(error, ModuleNotFoundError)
+        raise PolicyError(f"{path.name} could not be loaded: {report(error)}{hint}") from None
     names = (field.validation_alias or name for name, field in Definition.model_fields.items())
     try:
         return Definition.model_validate(

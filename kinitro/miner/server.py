@@ -14,19 +14,23 @@ from fastapi import FastAPI, Request, Response
 from pydantic import BaseModel, ValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
+from starlette.responses import JSONResponse
 
 from kinitro.errors import InvalidAction, first_problem, one_line
 from kinitro.miner.batching import Batcher
 from kinitro.miner.calling import Caller, PolicyError
 from kinitro.miner.definition import Definition
 from kinitro.miner.episodes import Episode, Episodes
+from kinitro.miner.openapi import openapi
 from kinitro.protocol import (
     JSON,
     MAX_CHUNK_LENGTH,
     MSGPACK,
     ActRequest,
+    EndReply,
     EndRequest,
     Health,
+    Refusal,
     ResetReply,
     ResetRequest,
     unpack,
@@ -101,7 +105,7 @@ class _Routes:
         self._episodes.remove(body.episode_id)
         if self._batcher is not None:
             self._batcher.stop_expecting(body.episode_id)
-        return Response(b'{"status":"ok"}', media_type=JSON)
+        return Response(EndReply().model_dump_json(), media_type=JSON)
 
     def _authorized(self, request: Request) -> bool:
         if not self._credentials:
@@ -130,6 +134,11 @@ def _reply(result: Any, episode: Episode) -> bytes:
     try:
         # The worker checks them too, but JSON would hand it a NaN as null.
         for action in chunk:
+            if not isinstance(action, Action):
+                raise TypeError(
+                    f"expected an Action, got {type(action).__name__}; return "
+                    "Action(continuous={...}) or Action.from_array(array, lengths)"
+                )
             episode.spec.action.admit(action)
         body = (
             {"action": vars(result)}
@@ -145,17 +154,18 @@ def _reply(result: Any, episode: Episode) -> bytes:
 
 async def _refuse(_: Request, error: Exception) -> Response:
     status = 500 if isinstance(error, PolicyError) else 400
-    return Response(orjson.dumps({"detail": str(error)}), status, media_type=JSON)
+    return Response(Refusal(detail=str(error)).model_dump_json(), status, media_type=JSON)
 
 
 def create_app(policy: Definition, token: str | None = None) -> FastAPI:
     routes = _Routes(policy, token)
-    app = FastAPI(title="Kinitro policy", openapi_url=None, lifespan=routes.lifespan)
+    app = FastAPI(openapi_url=None, lifespan=routes.lifespan)
     # Plain routes: FastAPI's own parsing knows no msgpack, and costs more than all the rest.
     app.add_route("/act", routes.act, ["POST"])
     app.add_route("/reset", routes.reset, ["POST"])
     app.add_route("/end", routes.end, ["POST"])
     app.add_route("/health", routes.health, ["GET"])
+    app.add_route("/openapi.json", lambda _: JSONResponse(openapi()), ["GET"])
     app.add_exception_handler(PolicyError, _refuse)
     app.add_exception_handler(ClientDisconnect, _refuse)
     app.add_middleware(RequestLimit, limit=policy.max_request_mib << 20)

@@ -4,6 +4,7 @@ import os
 import signal
 
 import httpx
+import numpy as np
 import psutil
 import pytest
 
@@ -11,6 +12,7 @@ import kinitro as api
 from kinitro.errors import KinitroError, UsageError
 from kinitro.host.building.builder import BuildOptions
 from kinitro.host.policies.project import PolicyProject, create
+from kinitro.miner import Action
 from kinitro.miner.definition import Definition
 from tests.miner.tools import kit, seek
 from tests.support.commands import alive, eventually, kinitro_json, printed_url, running
@@ -50,14 +52,14 @@ def score(toy_worker, tmp_path):
     return run
 
 
-def test_the_template_scores_unedited_and_an_edit_stops_a_resume(folder, score):
+def test_the_template_scores_unedited_and_other_weights_stop_a_resume(folder, score):
     before = set(psutil.Process().children())
+    (folder / "weights.txt").write_text("first")
     results = list(score(str(folder / "policy.py")).results())
     assert [result.error for result in results] == [None] * 3
     assert set(psutil.Process().children()) == before
-    with (folder / "policy.py").open("a") as file:
-        file.write("HOLD_STEPS = 2\n")
-    with pytest.raises(KinitroError, match="--policy was"):
+    (folder / "weights.txt").write_text("later")
+    with pytest.raises(KinitroError, match="--policy"):
         score(str(folder / "policy.py"))
 
 
@@ -94,10 +96,32 @@ def test_a_policy_that_cannot_load_starts_no_run(folder, score, capfd, tmp_path)
     (folder / "policy.py").write_text("import no_such_module\n")
     with pytest.raises(KinitroError, match="did not start"):
         score(str(folder))
-    assert 'policy.py", line 1' in capfd.readouterr().err
+    assert "(policy.py, line 1). List its package in requirements.txt" in capfd.readouterr().err
     assert not (tmp_path / "run").exists()
     with pytest.raises(UsageError, match="miner init"):
         score(str(folder / "absent.py"))
+
+
+def test_a_policy_gets_none_of_our_arguments_and_may_refuse_to_load(folder, score, capfd):
+    (folder / "policy.py").write_text("import sys\nsys.exit(f'no weights in {sys.argv[1:]}')\n")
+    with pytest.raises(KinitroError, match="did not start"):
+        score(str(folder))
+    assert capfd.readouterr().err == "error: policy.py could not be loaded: no weights in []\n"
+
+
+@pytest.mark.parametrize(
+    ("act", "complaint"),
+    [
+        (lambda *_: np.zeros(1), "got ndarray; return Action("),
+        (
+            lambda *_: Action(continuous={"move": np.float32(1)}),
+            "HTTP 500: invalid Action: continuous.move: Input should be a valid list (test_",
+        ),
+    ],
+)
+def test_a_common_slip_is_named_in_plain_words(toy, act, complaint):
+    with kit(act=act) as server:
+        assert complaint in toy.evaluate(0, base_url=server.url)["error"]
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,7 @@ from kinitro.protocol import (
     ActReply,
     EpisodeId,
     Health,
+    Refusal,
     ResetReply,
     ResetRequest,
     TaskConfig,
@@ -95,13 +96,21 @@ class PolicyClient(Client):
         elif encoding.lower() != b"identity":
             problem = "the reply is compressed, which was not asked for"
         elif reply.status >= 400:
-            problem = f"HTTP {reply.status}: {reply.body.decode(errors='replace')}"
+            problem = f"HTTP {reply.status}: {_complaint(reply.body)}"
         else:
             try:
                 return expected.model_validate_json(reply.body, strict=True)
             except ValidationError as error:
                 problem = f"invalid reply: {first_problem(error)}"
         raise self._fault(f"{path}: {problem}")
+
+
+def _complaint(body: bytearray) -> str:
+    """The kit words its errors as a `Refusal`. Any other server's are quoted whole."""
+    try:
+        return Refusal.model_validate_json(body).detail
+    except ValidationError:
+        return body.decode(errors="replace")
 
 
 def _plain(value: object) -> Any:
