@@ -1,7 +1,6 @@
 """Has one environment's expert play, and gathers what a policy in its place would have seen."""
 
 import asyncio
-import gc
 from collections import deque
 from collections.abc import AsyncGenerator
 from dataclasses import dataclass
@@ -91,7 +90,6 @@ class Demonstrator:
             reel = Reel.model_validate(
                 await self.fleet.call("film", **scene, actions=details.actions, start=start)
             )
-            gc.collect(1)  # A reply left in a cycle is too large to let pile up.
             if reel.fps is not None:
                 raise KinitroError(f"{details.env_id} films footage, not what a policy sees")
             hashes_join &= reached in (None, reel.opening_sha256)
