@@ -1,6 +1,5 @@
-"""Serves what `train.py` learned, from ./weights or from the folder in IMITATION_WEIGHTS."""
+"""Serves what `train.py` learned, from ./weights."""
 
-import os
 from functools import partial
 from pathlib import Path
 
@@ -10,7 +9,7 @@ from network import load, predict
 
 from kinitro.miner import Action, Episode, Observation
 
-FOLDER = Path(os.environ.get("IMITATION_WEIGHTS", "weights")).absolute()
+FOLDER = Path("weights").absolute()
 if not (FOLDER / "weights.eqx").is_file():
     raise SystemExit(f"there are no weights in {FOLDER}; run train.py first")
 CONFIG, WEIGHTS = load(FOLDER)

@@ -1,6 +1,7 @@
 """The kit's server as an OpenAPI document, made from the models that check its bodies."""
 
 import functools
+from itertools import chain
 from typing import Any
 
 from pydantic import BaseModel
@@ -29,8 +30,10 @@ _SCHEMAS = "#/components/schemas/{model}"
 
 @functools.cache
 def openapi() -> dict[str, Any]:
-    models = [protocol.Health, protocol.Refusal, *(m for pair in _BODIES.values() for m in pair)]
-    _, schemas = models_json_schema([(m, "validation") for m in models], ref_template=_SCHEMAS)
+    models: list[type[BaseModel]] = [protocol.Health, protocol.Refusal, *chain(*_BODIES.values())]
+    _, schemas = models_json_schema(
+        [(each, "validation") for each in models], ref_template=_SCHEMAS
+    )
     health = {"operationId": "health", "responses": {"200": _body(protocol.Health)}}
     return {
         "openapi": "3.1.0",

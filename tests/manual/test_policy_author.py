@@ -1,15 +1,13 @@
 """The examples in the policy guide and the protocol reference, and the published schemas."""
 
 import json
-import os
-import subprocess
-import sys
-from pathlib import Path
+import secrets
 
 import jsonschema
 import numpy as np
 import pytest
 
+from kinitro.host.policies.project import create
 from kinitro.miner.definition import Definition
 from kinitro.protocol import ActReply, ActRequest
 from kinitro.rl_interface import Observation
@@ -18,13 +16,14 @@ from kinitro.worker.policies.mapping import Layout, ServerMapping
 from scripts.schemas import FOLDER as SCHEMAS
 from scripts.schemas import schemas
 from tests.miner.tools import actor_for, kit, real_server, seek
-from tests.support.commands import free_port, require, user_environment
+from tests.support.commands import TOY, free_port, require
 from tests.support.families import open_env, start
-from tests.support.manual import blocks, executed
+from tests.support.manual import blocks, executed, follow
 from tests.support.metaworld_tools import FOLDER
 from tests.support.policies import PolicyServer
 
-GUIDE, PROTOCOL = blocks("docs/policy-guide.md"), blocks("docs/policy-protocol.md")
+PAGE = "docs/policy-guide.md"
+GUIDE, PROTOCOL = blocks(PAGE), blocks("docs/policy-protocol.md")
 FILES = {block.title: block.text for block in GUIDE + PROTOCOL if block.title}
 
 
@@ -54,13 +53,10 @@ def test_each_policy_in_the_guide_plays(metaworld_actor, title):
             assert result["success"] == closes_the_drawer
 
 
-def test_the_curl_example_gets_the_reply_that_is_shown():
+def test_the_curl_example_gets_the_reply_that_is_shown(tmp_path):
     require("curl")
-    [script] = [block.text for block in GUIDE if block.text.startswith("curl")]
-    policy = Definition.model_validate(executed(FILES["my-policy/policy.py"]))
-    with kit(policy, token="change-me") as server:
-        script = script.replace("http://127.0.0.1:8001", server.url)
-        printed = subprocess.check_output(["bash", "-eo", "pipefail", "-c", script], text=True)
+    follow(PAGE, tmp_path, heading="`reset` and `act`")
+    printed = follow(PAGE, tmp_path, heading="Serving", replacing={"8001": str(free_port())})
     assert json.loads(printed[printed.index('{"action"') :]) == json.loads(FILES["the last reply"])
 
 
@@ -95,9 +91,9 @@ def test_the_published_schemas_are_current():
     assert published == schemas(), "run scripts/schemas.py"
 
 
-def test_real_bodies_fit_the_schemas_and_wrong_ones_do_not(toy):
+def test_real_bodies_fit_the_schemas_and_wrong_ones_do_not():
     with PolicyServer() as recorder, kit(act=seek) as server:
-        toy.evaluate(0, base_url=recorder.url)
+        actor_for(TOY).evaluate(0, base_url=recorder.url)
         validate(server.http.get("/health").json(), "health")
         validate(server.act(server.reset()).json(), "act-reply")
     validate(recorder.received("reset")[0], "reset-request")
@@ -107,25 +103,37 @@ def test_real_bodies_fit_the_schemas_and_wrong_ones_do_not(toy):
             validate(wrong, "act-reply")
 
 
+@pytest.fixture
+def image(docker_engine):
+    """A tag for a page to build, which is then required and removed."""
+    yield (tag := f"my-policy:test-{secrets.token_hex(4)}")
+    for name in docker_engine.images.get(tag).tags:
+        docker_engine.images.remove(name, noprune=True)
+
+
 @pytest.mark.proof
-def test_the_whole_guide_runs_as_it_is_written(tmp_path, docker_engine):
-    script = ["trap 'kill $(jobs -p)' EXIT"]
-    for language, title, text in GUIDE:
-        if language == "sh":
-            script.append(text)
-        elif title.endswith((".py", ".json")):
-            script.append(f"mkdir -p {Path(title).parent}; cat > {title} <<'END'\n{text}END")
-    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+def test_the_whole_guide_runs_as_it_is_written(tmp_path, image):
     with real_server("openpi", width=4) as url:
-        text = "\n".join(script).replace("8001", str(free_port()))
-        subprocess.run(
-            ["bash", "-eo", "pipefail", "-c", text.replace("openpi+ws://127.0.0.1:8000", url)],
-            cwd=tmp_path,
-            env=user_environment(PATH=path),
-            check=True,
-        )
-    for tag in docker_engine.images.get("my-policy:v1").tags:
-        docker_engine.images.remove(tag, noprune=True)
+        own = {"8001": str(free_port()), "openpi+ws://127.0.0.1:8000": url, "my-policy:v1": image}
+        printed = follow(PAGE, tmp_path, replacing=own)
     runs = [Run(folder) for folder in (tmp_path / "runs").iterdir()]
-    assert len(runs) == text.count("kinitro eval")
+    assert len(runs) == sum(block.text.count("kinitro eval") for block in GUIDE)
     assert not [result.error for run in runs for result in run.results() if result.error]
+    both = Run(tmp_path / "runs/both")
+    assert [result.success for result in both.results()][4:] == [True] * 4
+    assert len(list(both.folder.glob("videos/*.mp4"))) == 2
+    assert [run.plan.seed for run in runs].count(both.plan.seed) == 2
+    assert "It is fit for metaworld/drawer-close-v3." in printed
+
+
+@pytest.mark.proof
+def test_the_templates_readme_runs_in_a_new_project(tmp_path, image):
+    create(tmp_path)
+    port = free_port()
+    waited_for = f"curl -fsS --retry 60 --retry-delay 1 --retry-connrefused 127.0.0.1:{port}/health"
+    own = {"miner serve": f"miner serve --port {port} & {waited_for}", "my-policy:v1": image}
+    printed = follow("kinitro/miner/template/README.md", tmp_path, replacing=own)
+    [run] = map(Run, (tmp_path / "runs").iterdir())
+    assert [result.error for result in run.results()] == [None] * 10
+    assert "It is fit for metaworld/drawer-close-v3." in printed
+    assert '"model_loaded":true' in printed

@@ -41,7 +41,7 @@ def fingerprint(policy: Path) -> str:
 
 def _entries(root: Path) -> Iterator[Path]:
     """Links are followed, since that is how weights kept elsewhere come into a folder."""
-    seen = set()
+    seen: set[Path] = set()
     for name, folders, files in os.walk(root, followlinks=True):
         folder = Path(name)
         if folder.resolve() in seen or (seen and _MARKS_OF_OTHER_FOLDERS.intersection(files)):

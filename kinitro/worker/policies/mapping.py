@@ -17,7 +17,7 @@ from kinitro.spec import Channel, Choice, Spec, Text
 _SELECTION = re.compile(r"([^\[\]]+)(?:\[\s*([0-9]+)\s*(?::\s*([0-9]+)\s*)?\]\s*)?")
 _MAX_PIECES = 256
 _Name = Annotated[str, Field(min_length=1, max_length=256)]
-_Number = Annotated[float, Field(ge=-(10**9), le=10**9)]
+_Number = Annotated[float, Field(allow_inf_nan=False, ge=-(10**9), le=10**9)]
 
 
 class _Section(BaseModel):
