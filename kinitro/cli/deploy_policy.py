@@ -41,6 +41,7 @@ def deploy(
     from kinitro.host.building import builder, engine
     from kinitro.host.concurrency import in_background
     from kinitro.host.deployments import deploy_policy
+    from kinitro.host.policies.image import build_image
     from kinitro.host.policies.project import PolicyProject
     from kinitro.host.runtimes.basilica.account import Account
     from kinitro.host.runtimes.hosted import Size
@@ -66,7 +67,7 @@ def deploy(
         project = PolicyProject(path or Path())
         client = engine.connect()
         notices.print(f"Building and pushing {project.folder}")
-        return builder.publish(client, project.build(client, options), None, registry, True)
+        return builder.publish(client, build_image(project, client, options), None, registry, True)
 
     async def work() -> None:
         account = Account()

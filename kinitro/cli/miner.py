@@ -2,6 +2,7 @@
 
 import os
 import shlex
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -122,6 +123,8 @@ def build(
     build_arg: shared.BuildArgs = None,
 ) -> None:
     """Build a policy's image, which serves on port 8000, and print its name last."""
+    from kinitro.host.policies.image import build_image
     from kinitro.host.policies.project import PolicyProject
 
-    building.build_and_publish(PolicyProject(path).build, tag, push, registry, no_cache, build_arg)
+    make = partial(build_image, PolicyProject(path))
+    building.build_and_publish(make, tag, push, registry, no_cache, build_arg)

@@ -11,6 +11,7 @@ import pytest
 import kinitro as api
 from kinitro.errors import KinitroError, UsageError
 from kinitro.host.building.builder import BuildOptions
+from kinitro.host.policies.image import build_context, build_image
 from kinitro.host.policies.project import PolicyProject, create
 from kinitro.miner import Action
 from kinitro.miner.definition import Definition
@@ -174,14 +175,14 @@ def test_a_killed_eval_leaves_no_policy_behind(folder, toy_worker):
 
 def test_an_images_context_has_the_kit_and_no_hidden_file(seeker):
     (seeker / ".env").write_text("SECRET=1")
-    names = PolicyProject(seeker).build_context().keys()
+    names = build_context(PolicyProject(seeker)).keys()
     assert names >= {"weights.txt", "rl_interface.py", "kinitro/rl_interface.py"}
     assert not any(name.startswith((".env", "kinitro/host", "kinitro/worker")) for name in names)
 
 
 @pytest.mark.proof
 def test_a_policys_container_is_scored_by_a_workers_container(seeker, docker_engine, project):
-    tag = PolicyProject(seeker).build(docker_engine, BuildOptions())
+    tag = build_image(PolicyProject(seeker), docker_engine, BuildOptions())
     container = docker_engine.containers.run(
         tag,
         detach=True,

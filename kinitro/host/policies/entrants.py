@@ -60,6 +60,7 @@ class Contender:
         self.arguments: dict[str, Any] = {}
         """What tells `evaluate()` to play it."""
         self._entrant = entrant
+        self._reported_dead = False
         self._project: PolicyProject | None = None
         label, version = entrant.policy, ""
         if "://" in entrant.policy:
@@ -154,13 +155,16 @@ class Contender:
         self.concurrency = health.concurrency or 1
 
     def _report_dead(self, reason: str, allow_dead: bool) -> None:
-        problem = f"cannot reach the policy at {self.source}: {reason}"
+        whose = f" {self.name}" * bool(self._entrant.name)
+        problem = f"cannot reach the policy{whose} at {self.source}: {reason}"
         if not allow_dead:
             raise KinitroError(
                 f"{problem}. Start it (`kinitro miner mock` is one to try), "
                 "or pass --allow-dead to score it as it is"
             )
-        log.warning("%s", problem)
+        if not self._reported_dead:
+            log.warning("%s", problem)
+        self._reported_dead = True
 
 
 def require_ready(health: Health) -> None:

@@ -1,24 +1,13 @@
-"""A policy's folder: made from the template, run in its own environment, built into an image."""
+"""A policy's folder: made from the template, and run in its own environment."""
 
-import re
 import shutil
 import sys
 from pathlib import Path
 
-import docker
-
 from kinitro.errors import KinitroError, UsageError
-from kinitro.host.building import builder
 from kinitro.host.building.venvs import ensure_venv
 from kinitro.host.families.catalog import PACKAGE
-from kinitro.host.families.staging import (
-    File,
-    Files,
-    digest,
-    platform_files,
-    read_folder,
-    unpack_once,
-)
+from kinitro.host.families.staging import File, digest, platform_files, read_folder, unpack_once
 from kinitro.host.runtimes.process import Installation
 from kinitro.host.settings import Settings
 
@@ -53,7 +42,7 @@ class PolicyProject:
 
     def install(self, python: str | None = None) -> Installation:
         """The kit, under `python` or else one that has the project's requirements."""
-        kit = _kit()
+        kit = kit_files()
         staged = unpack_once(kit, Settings().cache_dir.resolve() / "kits" / digest(kit)[:16], {})
         if python is not None:
             if (found := shutil.which(python)) is None:
@@ -68,23 +57,6 @@ class PolicyProject:
         # -P: the working folder's modules must not stand in for the kit's.
         return [str(installation.python), "-P", "-m", "kinitro.miner", str(self.file), *arguments]
 
-    def build_context(self) -> Files:
-        """The folder's files and the kit. The template's Dockerfile serves if it has none."""
-        if self.file.name != "policy.py":
-            raise UsageError(f"an image serves policy.py, so rename {self.file.name}")
-        template = read_folder(TEMPLATE)
-        defaults = {name: template[name] for name in ("Dockerfile", "requirements.txt")}
-        own = read_folder(self.folder)
-        return defaults | {k: v for k, v in own.items() if not k.startswith("kinitro/")} | _kit()
-
-    def build(self, engine: docker.DockerClient, options: builder.BuildOptions) -> str:
-        """Build its image, and give the tag, which follows from the content."""
-        context = self.build_context()
-        name = re.sub(r"[^a-z0-9]+", "-", self.folder.resolve().name.lower()).strip("-")
-        tag = f"kinitro-policy/{name or 'policy'}:{digest(context)[:16]}"
-        builder.build(engine, context, tag, options)
-        return tag
-
     def _needs_packages(self) -> bool:
         if not self._requirements.is_file():
             return False
@@ -95,5 +67,5 @@ class PolicyProject:
         return any(line.partition("#")[0].strip() for line in lines)
 
 
-def _kit() -> dict[str, File]:
+def kit_files() -> dict[str, File]:
     return platform_files("miner")
