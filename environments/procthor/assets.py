@@ -51,11 +51,13 @@ def _asset(row: dict[str, Any]) -> Asset:
     )
 
 
+@cache
 def rule(name: str, kind: str) -> int:
     """A placement rule, such as `onFloor`, or `inKitchens` from 0 (never) to 2 (usually)."""
     return int(database("placement-annotations")[name][kind] or 0)
 
 
+@cache
 def usually_on(receptacle: str) -> dict[str, float]:
     """The share of such receptacles, in AI2-THOR's own scenes, that hold each type."""
     found = database("receptacles").get(receptacle, {})

@@ -68,6 +68,8 @@ class Floor:
             raise Unusable("there is nowhere for the agent to stand")
         free = labels == 1 + np.bincount(labels.ravel())[1:].argmax()
         self.points: Array = grid[free]
+        """In order of x."""
+        self._xs = self.points[:, 0].copy()
         self._graph = _graph(free)
 
     def route(self, goals: Cells, onward: Array | None = None) -> "Route":
@@ -84,8 +86,19 @@ class Floor:
         distances, following = dijkstra(joined, indices=count, return_predecessors=True)
         return Route(self, distances[:count] - 1, following[:count])
 
+    def cells_near(self, point: Array, radius: float) -> tuple[Cells, Array]:
+        """Those within `radius`, and the squares of their distances."""
+        first, last = self._xs.searchsorted((point[0] - radius - CELL, point[0] + radius + CELL))
+        east, north = (self.points[first:last] - point).T
+        squares = east * east + north * north
+        inside = np.flatnonzero(squares < radius**2)
+        return first + inside, squares[inside]
+
     def cell_at(self, point: Array) -> int:
-        return int(np.square(self.points - point).sum(axis=1).argmin())
+        cells, squares = self.cells_near(point, CELL)
+        if not len(cells):
+            cells, squares = self.cells_near(point, math.inf)
+        return int(cells[squares.argmin()])
 
 
 def _graph(free: NDArray[np.bool_]) -> sparse.csr_array:

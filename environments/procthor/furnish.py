@@ -26,6 +26,7 @@ _TRIES, _WALL_GAP, _FRONT = 8, 0.02, 0.75
 _HALF_AISLE = 0.32
 _MAX_COVER = 0.4
 _SILL = 0.95
+_QUARTER_TURNS = [turn(2, 90 * quarter).round() for quarter in range(4)]
 
 
 @cache
@@ -83,7 +84,7 @@ class Furnisher:
 
     def _site(self, asset: assets.Asset, where: str) -> tuple[Array, Array]:
         """A random centre and rotation. Against a wall, its back is to the wall."""
-        rotation = turn(2, 90 * int(self._rng.integers(4))).round()
+        rotation = _QUARTER_TURNS[self._rng.integers(4)]
         x0, y0, x1, y1 = self._room.box
         extent = np.abs(rotation.T) @ ((x1 - x0) / 2, (y1 - y0) / 2, 0)
         slack = extent - np.array(asset.size) / 2 - _WALL_GAP
@@ -111,7 +112,7 @@ class Furnisher:
     def _add_chairs(self, table: Thing) -> None:
         chair = self._pick("Chair")
         for quarter in range(4):
-            rotation = table.rotation @ turn(2, 90 * quarter).round()
+            rotation = table.rotation @ _QUARTER_TURNS[quarter]
             distance = (table.size[1 - quarter % 2] + chair.size[1]) / 2 + 0.01
             x, y, _ = table.centre - distance * rotation[:, 1]
             if self._rng.random() < 0.75:

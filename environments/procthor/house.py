@@ -5,7 +5,7 @@ Fields that are not named here are kept, for Unity.
 """
 
 from collections.abc import Iterator
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 import assets
 import numpy as np
@@ -14,8 +14,11 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from pydantic.alias_generators import to_camel
 
 Array = NDArray[np.float64]
-MAX_METRES, MAX_ITEMS = 1000, 2000
+MAX_METRES, MAX_ITEMS, MAX_CORNERS, MAX_STACK = 1000, 2000, 1000, 16
 _Coordinate = Annotated[float, Field(ge=-MAX_METRES, le=MAX_METRES)]
+_Entry = TypeVar("_Entry")
+# Otherwise a list of a million wrong entries would be given a million errors.
+_List = Annotated[list[_Entry], Field(fail_fast=True)]
 
 
 class Unusable(Exception):
@@ -49,8 +52,9 @@ def rotation_matrix(euler: Vector) -> Array:
 def turn(axis: int, degrees: float) -> Array:
     first, second = (axis + 1) % 3, (axis + 2) % 3
     matrix, angle = np.eye(3), np.radians(degrees)
-    matrix[first, first] = matrix[second, second] = np.cos(angle)
-    matrix[second, first], matrix[first, second] = np.sin(angle), -np.sin(angle)
+    cos, sin = np.cos(angle), np.sin(angle)
+    matrix[first, first] = matrix[second, second] = cos
+    matrix[second, first], matrix[first, second] = sin, -sin
     return matrix
 
 
@@ -68,14 +72,14 @@ class Material(_Part):
 class Room(_Part):
     id: str
     room_type: str = ""
-    floor_polygon: list[Vector] = Field(min_length=3, max_length=MAX_ITEMS)
+    floor_polygon: _List[Vector] = Field(min_length=3, max_length=MAX_CORNERS)
     floor_material: Material | None = None
 
 
 class Wall(_Part):
     id: str
     room_id: str | None = None
-    polygon: list[Vector] = Field(min_length=4, max_length=4)
+    polygon: _List[Vector] = Field(min_length=4, max_length=4)
     material: Material | None = None
     empty: bool = False
 
@@ -95,7 +99,7 @@ class Opening(_Part):
     asset_id: str
     wall0: str = Field(alias="wall0")
     wall1: str | None = Field(default=None, alias="wall1")
-    hole_polygon: list[Vector] = Field(min_length=2, max_length=2)
+    hole_polygon: _List[Vector] = Field(min_length=2, max_length=2)
     openness: float | None = None
 
 
@@ -107,7 +111,7 @@ class Item(_Part):
     rotation: Vector
     openness: float | None = None
     is_on: bool | None = None
-    children: list["Item"] | None = None
+    children: _List["Item"] | None = None
 
     def family(self) -> Iterator["Item"]:
         yield self
@@ -121,11 +125,11 @@ class Metadata(_Part):
 
 class House(_Part):
     metadata: Metadata
-    rooms: list[Room] = Field(max_length=MAX_ITEMS)
-    walls: list[Wall] = Field(max_length=MAX_ITEMS)
-    objects: list[Item]
-    doors: list[Opening] = Field(max_length=MAX_ITEMS)
-    windows: list[Opening] = Field(max_length=MAX_ITEMS)
+    rooms: _List[Room] = Field(max_length=MAX_ITEMS)
+    walls: _List[Wall] = Field(max_length=MAX_ITEMS)
+    objects: _List[Item]
+    doors: _List[Opening] = Field(max_length=MAX_ITEMS)
+    windows: _List[Opening] = Field(max_length=MAX_ITEMS)
 
     def items(self) -> list[Item]:
         return [each for item in self.objects for each in item.family()]
@@ -143,6 +147,7 @@ class House(_Part):
                 _upgrade(given)
         except (KeyError, TypeError, AttributeError) as error:
             raise ValueError(f"it is not a ProcTHOR house ({error!r})") from error
+        _check_counts(given["objects"])
         return given
 
     @model_validator(mode="after")
@@ -151,9 +156,22 @@ class House(_Part):
         for opening in (*self.doors, *self.windows):
             if opening.wall0 not in walls:
                 raise ValueError(f"{opening.id!r} is in a wall {opening.wall0!r} that is missing")
-        if len(self.items()) > MAX_ITEMS:
-            raise ValueError(f"it has more than {MAX_ITEMS} objects")
+        if sum(len(room.floor_polygon) for room in self.rooms) > MAX_CORNERS:
+            raise ValueError(f"its floors have more than {MAX_CORNERS} corners")
         return self
+
+
+def _check_counts(objects: Any) -> None:
+    """Before they are validated, so anything may stand for an object or its children."""
+    level, count = [{"children": objects}], 0
+    for _ in range(MAX_STACK + 1):
+        lists = (each.get("children") for each in level if isinstance(each, dict))
+        level = [child for each in lists if isinstance(each, list) for child in each]
+        if (count := count + len(level)) > MAX_ITEMS:
+            raise ValueError(f"it has more than {MAX_ITEMS} objects")
+        if not level:
+            return
+    raise ValueError(f"its objects are nested more than {MAX_STACK} deep")
 
 
 def _upgrade(house: dict[str, Any]) -> None:
@@ -170,7 +188,9 @@ def _upgrade(house: dict[str, Any]) -> None:
     for opening in (*house["doors"], *house["windows"]):
         _gather(opening, "material", "color")
         box, offset = opening.pop("boundingBox"), opening.pop("assetOffset")
-        width, _, height = assets.by_id()[opening["assetId"]].size
+        if (asset := assets.by_id().get(opening["assetId"])) is None:
+            raise ValueError(f"the asset {opening['assetId']!r} is not in ProcTHOR's database")
+        width, _, height = asset.size
         opening["holePolygon"] = [box["min"], box["max"]]
         opening["assetPosition"] = {
             "x": box["min"]["x"] + offset["x"] + width / 2,

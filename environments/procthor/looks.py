@@ -30,7 +30,7 @@ class Part(NamedTuple):
     """It is there only while the object is in all of these."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Look:
     """Bounds are (part, low or high, axis), as shares of the object's box."""
 
@@ -40,6 +40,10 @@ class Look:
     def where(self, *shapes: str) -> "Look":
         chosen = [index for index, part in enumerate(self.parts) if part.shape in shapes]
         return Look([self.parts[index] for index in chosen], self.bounds[chosen])
+
+    def in_metres(self, asset: Asset) -> Array:
+        """Its bounds about an asset's centre, and along that asset's own axes."""
+        return (self.bounds - 0.5) * drawn_size(asset)
 
 
 class Form(NamedTuple):
@@ -61,6 +65,7 @@ def height_range(kind: str) -> tuple[float, float]:
     return low, high
 
 
+@cache
 def drawn_size(asset: Asset) -> Array:
     size = np.array(asset.size) * max(1, _MIN_LENGTH / max(asset.size))
     low, high = height_range(asset.type)
@@ -73,6 +78,7 @@ def form(kind: str) -> Form:
     return _form(list(_rows(kind)))
 
 
+@cache
 def counter_forms(asset: Asset) -> list[Form]:
     """Each way in which an L- or C-shaped counter may lie in its box, which is all we know."""
     wide, deep = (min(1, _COUNTER_DEPTH / side) for side in asset.size[:2])

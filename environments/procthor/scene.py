@@ -3,18 +3,23 @@
 Nothing falls or slides, so there is no step to take: poses are written straight into `data`.
 """
 
+from collections.abc import Sequence
+from functools import cache
 from typing import NamedTuple
 
 import looks
 import mujoco
 import numpy as np
 from agent import CAMERA, EYE_HEIGHT, FIELD_OF_VIEW, Pose
+from assets import Asset
 from house import Array, House, turn
 from numpy.typing import NDArray
-from shell import Shell
+from shell import Shell, check_shape_count
 from things import Thing, things_in
 
 _OUT_OF_SIGHT = (0.0, 0.0, -1000.0)
+_NEARBY = np.array([1, 0, 0, 0, 0, 0], np.uint8)
+"""For a ray to skip all but the first group of geoms."""
 _GEOM_TYPES = {"box": "box", "ball": "ellipsoid"}
 _CYLINDER_AXES = {"can": (0, 1, 2), "rod": (2, 0, 1), "bar": (1, 2, 0)}
 _HAND, _HELD_SIZE = np.array([0.07, 0.075, 0.13]), 0.075
@@ -55,37 +60,31 @@ class Hit(NamedTuple):
 
 
 class _Geoms(NamedTuple):
-    """One thing's, in its own frame."""
+    """One asset's, in its own frame."""
 
-    ids: slice
     centres: Array
     axes: Array
     sizes: Array
+    colours: list[looks.Rgb]
+    xml: str
 
 
 class Scene:
     def __init__(self, house: House) -> None:
         self.house, self.shell, self.things = house, Shell(house), things_in(house)
         slabs = self.shell.slabs
-        rows = [("box", slab.finish) for slab in slabs]
+        geoms = [_geom_xml("box", slab.finish, slab.half) for slab in slabs]
         colours = [slab.colour for slab in slabs]
         self._owners: list[Thing | None] = [None] * len(slabs)
-        self._geoms: dict[Thing, _Geoms] = {}
+        self._geoms: dict[Thing, tuple[slice, _Geoms]] = {}
         for thing in self.things:
-            self._geoms[thing] = _geoms(thing, len(rows))
-            for shape, colour, states in thing.form.solids.parts:
-                finish = "glow" if "on" in states else "plain"
-                rows.append((_GEOM_TYPES.get(shape, "cylinder"), finish))
-                colours.append(looks.rgb(colour, thing.asset.id))
-                self._owners.append(thing)
-        sizes = np.concatenate(
-            [[slab.half for slab in slabs], *(each.sizes for each in self._geoms.values())]
-        )
-        geoms = "".join(
-            f'<geom type="{kind}" material="{finish}" size="{x:.5f} {y:.5f} {z:.5f}"/>'
-            for (kind, finish), (x, y, z) in zip(rows, sizes.clip(1e-4).tolist(), strict=True)
-        )
-        self.model = mujoco.MjModel.from_xml_string(_XML.format(geoms=geoms))
+            own = _geoms(thing.asset, thing.form.solids)
+            self._geoms[thing] = slice(len(colours), len(colours) + len(own.colours)), own
+            geoms.append(own.xml)
+            colours += own.colours
+            self._owners += [thing] * len(own.colours)
+        check_shape_count(len(colours))
+        self.model = mujoco.MjModel.from_xml_string(_XML.format(geoms="".join(geoms)))
         self.model.geom_rgba[:, :3] = colours
         self.data = mujoco.MjData(self.model)
         mujoco.mj_kinematics(self.model, self.data)
@@ -112,7 +111,7 @@ class Scene:
         self._draw(thing, thing.centre, thing.rotation, 1)
 
     def hide(self, thing: Thing) -> None:
-        self.data.geom_xpos[self._geoms[thing].ids] = _OUT_OF_SIGHT
+        self.data.geom_xpos[self._geoms[thing][0]] = _OUT_OF_SIGHT
 
     def show_in_hand(self, thing: Thing, pose: Pose) -> None:
         """Shrunk and close to the lens, it neither fills the view nor pokes through a wall."""
@@ -125,7 +124,7 @@ class Scene:
             self._draw(each, centre, change @ each.rotation, scale)
 
     def _draw(self, thing: Thing, centre: Array, rotation: Array, scale: float) -> None:
-        ids, centres, axes, sizes = self._geoms[thing]
+        ids, (centres, axes, sizes, _, _) = self._geoms[thing]
         present = thing.present(thing.form.solids)[:, None]
         placed = centre + scale * centres @ rotation.T
         self.data.geom_xpos[ids] = np.where(present, placed, _OUT_OF_SIGHT)
@@ -152,18 +151,23 @@ class Scene:
         rays, count = eyes - point, len(eyes)
         geoms, distances = np.empty(count, np.int32), np.empty(count)
         farthest = float(np.linalg.norm(rays, axis=1).max())
-        self.hide(thing)
+        # MuJoCo applies its cutoff only to geoms that collide, and would try every one of ours.
+        offsets = self.data.geom_xpos - point
+        reach = farthest + self.model.geom_rbound + 0.01
+        groups = self.model.geom_group
+        groups[:] = np.einsum("ij,ij->i", offsets, offsets) > reach**2
+        groups[self._geoms[thing][0]] = 1
         mujoco.mj_multiRay(
-            self.model, self.data, point, rays.ravel(), None, 1, -1,
+            self.model, self.data, point, rays.ravel(), _NEARBY, 1, -1,
             geoms, distances, count, farthest,
         )  # fmt: skip
-        self.show(thing)
+        groups[:] = 0
         return np.asarray((distances < 0) | (distances > 1))
 
 
-def _geoms(thing: Thing, first: int) -> _Geoms:
-    solids = thing.form.solids
-    bounds = thing.local(solids)
+@cache
+def _geoms(asset: Asset, solids: looks.Look) -> _Geoms:
+    bounds = solids.in_metres(asset)
     halves = (bounds[:, 1] - bounds[:, 0]) / 2
     orders = np.array([_CYLINDER_AXES.get(part.shape, (0, 1, 2)) for part in solids.parts])
     sizes = np.take_along_axis(halves, orders, axis=1)
@@ -171,4 +175,14 @@ def _geoms(thing: Thing, first: int) -> _Geoms:
         if part.shape in _CYLINDER_AXES:
             sizes[index] = sizes[index, :2].min(), sizes[index, 2], 0
     axes = np.eye(3)[orders].transpose(0, 2, 1)
-    return _Geoms(slice(first, first + len(orders)), bounds.mean(axis=1), axes, sizes)
+    colours = [looks.rgb(part.colour, asset.id) for part in solids.parts]
+    xml = "".join(
+        _geom_xml(_GEOM_TYPES.get(shape, "cylinder"), "glow" if "on" in states else "plain", size)
+        for (shape, _, states), size in zip(solids.parts, sizes.tolist(), strict=True)
+    )
+    return _Geoms(bounds.mean(axis=1), axes, sizes, colours, xml)
+
+
+def _geom_xml(kind: str, finish: str, size: Sequence[float]) -> str:
+    x, y, z = (max(side, 1e-4) for side in size)
+    return f'<geom type="{kind}" material="{finish}" size="{x:.5f} {y:.5f} {z:.5f}"/>'

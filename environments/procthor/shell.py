@@ -9,14 +9,16 @@ import shapely
 from house import Array, House, Material, Opening, Room, Unusable, Wall
 
 MAX_SIDE = 60.0
+MAX_SHAPES = 8192
+"""As many as the fast renderer draws."""
 # Walls have no thickness in a house file, and furniture stands flush with them.
 _SKIN, _SKIRTING, _TRIM = 0.004, 0.012, 0.05
 _SAME_LINE = 0.02
 
 
 class Slab(NamedTuple):
-    centre: Array
-    half: Array
+    centre: tuple[float, float, float]
+    half: tuple[float, float, float]
     along: Array
     """The direction of its x axis on the ground."""
     colour: looks.Rgb
@@ -30,11 +32,40 @@ class _Hole(NamedTuple):
     top: float
 
 
+class _Openings:
+    """A house's doors, or its windows."""
+
+    def __init__(self, openings: list[Opening], walls: dict[str, Wall]) -> None:
+        self._openings = openings
+        spans = [_span(opening, walls[opening.wall0]) for opening in openings]
+        self._spans = np.reshape(spans, (-1, 2, 2))
+
+    def holes(
+        self, start: Array, along: Array, inward: Array, length: float
+    ) -> list[tuple[_Hole, Opening]]:
+        """Those in a wall, in order along it."""
+        offsets, found = self._spans - start, []
+        ends = np.sort((offsets @ along).clip(0, length))
+        in_line = np.abs(offsets @ inward).max(axis=1) < _SAME_LINE
+        for index in np.flatnonzero(in_line & (ends[:, 1] - ends[:, 0] > _SAME_LINE)).tolist():
+            opening, (near, far) = self._openings[index], ends[index].tolist()
+            heights = sorted(corner.y for corner in opening.hole_polygon)
+            found.append((_Hole(near, far, *heights), opening))
+        return sorted(found, key=lambda pair: pair[0])
+
+
+def check_shape_count(count: int) -> None:
+    if count > MAX_SHAPES:
+        raise Unusable(f"it takes more than {MAX_SHAPES:,} shapes to draw")
+
+
 class Shell:
     def __init__(self, house: House) -> None:
         if not house.rooms:
             raise Unusable("it has no rooms")
         outlines = {room.id: _outline(room) for room in house.rooms}
+        if len(outlines) < len(house.rooms):
+            raise Unusable("two rooms have the same id")
         # Rooms that share an edge may miss each other by rounding.
         self.ground = shapely.union_all(shapely.buffer(list(outlines.values()), 0.005, quad_segs=1))
         shapely.prepare(self.ground)
@@ -44,8 +75,8 @@ class Shell:
         self.slabs: list[Slab] = []
         self._barriers: list[list[float]] = []
         self._walls = {wall.id: wall for wall in house.walls}
-        self._doors = [(door, self._span(door)) for door in house.doors]
-        self._windows = [(window, self._span(window)) for window in house.windows]
+        self._doors = _Openings(house.doors, self._walls)
+        self._windows = _Openings(house.windows, self._walls)
         for index, room in enumerate(house.rooms):
             self._lay_floor(outlines[room.id], _colour(room.floor_material, "floor"), index)
         for wall in house.walls:
@@ -56,10 +87,9 @@ class Shell:
         self.barriers = np.array(self._barriers).reshape(-1, 6)
         """Rectangles, as `Floor` takes them."""
 
-    def _span(self, opening: Opening) -> Array:
-        start, end = self._walls[opening.wall0].ends
-        along = (end - start) / max(float(np.linalg.norm(end - start)), 1e-9)
-        return np.array([start + along * corner.x for corner in opening.hole_polygon])
+    def _add(self, slab: Slab) -> None:
+        self.slabs.append(slab)
+        check_shape_count(len(self.slabs))
 
     def _lay_floor(self, outline: shapely.Polygon, colour: looks.Rgb, index: int) -> None:
         _, south, _, north = outline.bounds
@@ -71,9 +101,9 @@ class Shell:
 
     def _level(self, bounds: tuple[float, ...], top: float, colour: looks.Rgb, finish: str) -> None:
         x0, y0, x1, y1 = bounds
-        centre = np.array([(x0 + x1) / 2, (y0 + y1) / 2, top - 0.01])
-        half = np.array([(x1 - x0) / 2, (y1 - y0) / 2, 0.01])
-        self.slabs.append(Slab(centre, half, np.array([1.0, 0.0]), colour, finish))
+        centre = (x0 + x1) / 2, (y0 + y1) / 2, top - 0.01
+        half = (x1 - x0) / 2, (y1 - y0) / 2, 0.01
+        self._add(Slab(centre, half, np.array([1.0, 0.0]), colour, finish))
 
     def _raise(self, wall: Wall, room: shapely.Geometry) -> None:
         start, end = wall.ends
@@ -86,25 +116,14 @@ class Shell:
             inward = -inward
 
         def panel(hole: _Hole, depth: float, colour: looks.Rgb, finish: str = "plain") -> None:
-            half = np.array([hole.end - hole.start, depth, hole.top - hole.bottom]) / 2
-            middle = start + along * (hole.start + half[0]) + inward * half[1]
-            if half.min() > 1e-4:
-                centre = np.array([*middle, hole.bottom + half[2]])
-                self.slabs.append(Slab(centre, half, along, colour, finish))
-
-        def holes(openings: list[tuple[Opening, Array]]) -> list[tuple[_Hole, Opening]]:
-            found = []
-            for opening, span in openings:
-                if np.abs((span - start) @ inward).max() < _SAME_LINE:
-                    near, far = sorted(((span - start) @ along).clip(0, length).tolist())
-                    heights = sorted(corner.y for corner in opening.hole_polygon)
-                    if far - near > _SAME_LINE:
-                        found.append((_Hole(near, far, *heights), opening))
-            return sorted(found, key=lambda pair: pair[0])
+            half = (hole.end - hole.start) / 2, depth / 2, (hole.top - hole.bottom) / 2
+            if min(half) > 1e-4:
+                x, y = (start + along * (hole.start + half[0]) + inward * half[1]).tolist()
+                self._add(Slab((x, y, hole.bottom + half[2]), half, along, colour, finish))
 
         paint, white = _colour(wall.material, "wall"), looks.rgb("white")
         edges = [0.0]
-        for hole, door in holes(self._doors):
+        for hole, door in self._doors.holes(start, along, inward, length):
             near, far, _, top = hole
             for trim in (near - _TRIM, near, 0, top), (far, far + _TRIM, 0, top):
                 panel(_Hole(*trim), 0.03, white)
@@ -122,7 +141,7 @@ class Shell:
                 panel(_Hole(near, far, 0, 0.09), _SKIRTING, white)
                 middle = start + along * (near + far) / 2
                 self._barriers.append([*middle, *along, (far - near) / 2, _SKIN])
-        for hole, _ in holes(self._windows):
+        for hole, _ in self._windows.holes(start, along, inward, length):
             near, far, bottom, top = hole
             panel(hole, 0.012, white)
             for left, right in (near + _TRIM / 2, (near + far) / 2), ((near + far) / 2, far - 0.02):
@@ -134,6 +153,16 @@ class Shell:
         if other is None or other.is_exterior or self._walls[door.wall0].is_exterior:
             return False
         return door.asset_id.startswith("Doorframe") or (door.openness or 0) >= 0.5
+
+
+def _span(opening: Opening, wall: Wall) -> Array:
+    """Its two ends on the ground."""
+    one, other = opening.hole_polygon
+    if abs(one.y - other.y) < 1e-3:
+        raise Unusable(f"the hole of {opening.id!r} has no height")
+    start, end = wall.ends
+    along = (end - start) / max(float(np.linalg.norm(end - start)), 1e-9)
+    return np.array([start + along * corner.x for corner in (one, other)])
 
 
 def _outline(room: Room) -> shapely.Polygon:

@@ -70,20 +70,30 @@ def setups(scene: Scene, verbs: Sequence[Verb], rng: np.random.Generator) -> Ite
     """Every possible task, in a random order. Each leaves the scene in its starting state."""
     drawn = rng.random((len(scene.things), 2)) < (_ODDS_OPEN, _ODDS_ON)
     floor: Floor | None = None
+    shown: dict[Thing, tuple[bool, bool]] = {}
+    out_of_reach: set[object] = set()
     for verb in (verbs[index] for index in rng.permutation(len(verbs))):
         tasks = _conceivable(scene.things, verb)
         for task in (tasks[index] for index in rng.permutation(len(tasks))):
             for thing, (is_open, is_on) in zip(scene.things, drawn.tolist(), strict=True):
                 _set_state(thing, task, is_open, is_on)
-            if task.is_done(facts_of(scene.things)):
+            subjects = _matching(scene.things, task.subject)
+            if task.is_done(facts_of(subjects)):
                 continue
             for thing in scene.things:
-                if thing.asset.openable or thing.asset.toggleable:
+                state = thing.is_open, thing.is_on
+                if (thing.asset.openable or thing.asset.toggleable) and shown.get(thing) != state:
                     scene.show(thing)
+                    shown[thing] = state
+            # One subject is in many tasks, of which most leave the house in the same state.
+            if (search := (task.subject, *shown.values())) in out_of_reach:
+                continue
             obstacles = scene.obstacles()
             if floor is None or not np.array_equal(obstacles, floor.obstacles):
                 floor = Floor(scene.shell.ground, obstacles)
-            if legs := _legs(scene, floor, task):
+            if not (targets := _targets(scene, floor, subjects)):
+                out_of_reach.add(search)
+            elif legs := _legs(scene, floor, task, targets):
                 yield _setup(task, legs, rng)
 
 
@@ -127,10 +137,7 @@ def _set_state(thing: Thing, task: Task, is_open: bool, is_on: bool) -> None:
     thing.is_on = is_on and runs and thing.asset.toggleable
 
 
-def _legs(scene: Scene, floor: Floor, task: Task) -> list[Leg]:
-    targets = _targets(scene, floor, _matching(scene.things, task.subject))
-    if not targets:
-        return []
+def _legs(scene: Scene, floor: Floor, task: Task, targets: dict[int, Target]) -> list[Leg]:
     cells = np.array(list(targets))
     if task.verb != "place":
         return [Leg(task.verb, floor.route(cells), targets)]
@@ -153,12 +160,12 @@ def _targets(scene: Scene, floor: Floor, things: list[Thing]) -> dict[int, Targe
     unserved = np.ones(len(floor.points), bool)
     for thing in things:
         for point in _aims(thing):
-            apart = np.square(floor.points - point[:2]).sum(axis=1)
-            cells = np.flatnonzero(unserved & (apart < (REACH - 0.01) ** 2))
+            cells, squares = floor.cells_near(point[:2], REACH - 0.01)
+            cells, squares = cells[unserved[cells]], squares[unserved[cells]]
             if len(cells):
                 eyes = np.column_stack([floor.points[cells], np.full(len(cells), EYE_HEIGHT)])
                 # The camera tilts only so far up.
-                steep = point[2] - EYE_HEIGHT > 2 * np.sqrt(apart[cells])
+                steep = point[2] - EYE_HEIGHT > 2 * np.sqrt(squares)
                 cells = cells[scene.in_sight(thing, point, eyes) & ~steep]
                 unserved[cells] = False
                 targets |= dict.fromkeys(cells.tolist(), Target(thing, point))
@@ -168,7 +175,7 @@ def _targets(scene: Scene, floor: Floor, things: list[Thing]) -> dict[int, Targe
 def _aims(thing: Thing) -> Iterator[Array]:
     """Points inside its bulkiest parts: the middle, and all around a large box."""
     solids = thing.form.solids
-    bounds = thing.local(solids)
+    bounds = solids.in_metres(thing.asset)
     spans = bounds[:, 1] - bounds[:, 0]
     areas = (spans * np.roll(spans, 1, axis=1)).sum(axis=1) * thing.present(solids)
     for index in np.argsort(-areas, kind="stable")[: min(_AIM_PARTS, np.count_nonzero(areas))]:

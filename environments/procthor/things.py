@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cache
 
 import assets
 import looks
@@ -29,6 +30,7 @@ class Thing:
     def __post_init__(self) -> None:
         self.size = looks.drawn_size(self.asset)
         self.form = looks.form(self.asset.type)
+        self._footprints: tuple[object, Array] | None = None
 
     def family(self) -> Iterator["Thing"]:
         yield self
@@ -40,13 +42,7 @@ class Thing:
 
     def present(self, look: looks.Look) -> NDArray[np.bool_]:
         """Which parts its state calls for. What cannot close is as if open."""
-        is_open = self.is_open or not self.asset.openable
-        states = {"open" if is_open else "closed", "on" if self.is_on else "off"}
-        return np.array([part.states <= states for part in look.parts], bool)
-
-    def local(self, look: looks.Look) -> Array:
-        """The bounds of parts in metres, about its centre and along its own axes."""
-        return (look.bounds - 0.5) * self.size
+        return _present(look, self.is_open or not self.asset.openable, self.is_on)
 
     def extent(self, axes: Array) -> Array:
         """Half its size along each column of `axes`."""
@@ -54,10 +50,16 @@ class Thing:
 
     def footprints(self) -> Array:
         """Rectangles, as `Floor` takes them."""
+        state = self.centre.tobytes(), self.is_open, self.is_on
+        if self._footprints is None or self._footprints[0] != state:
+            self._footprints = state, self._measure_footprints()
+        return self._footprints[1]
+
+    def _measure_footprints(self) -> Array:
         if self.rotation[2, 2] < 0.99:
             return np.array([[*self.centre[:2], 1, 0, *self.extent(np.eye(3))[:2]]])
         feet = self.form.footprints
-        bounds = self.local(feet)[self.present(feet)]
+        bounds = feet.in_metres(self.asset)[self.present(feet)]
         centres = self.centre + bounds.mean(axis=1) @ self.rotation.T
         along = np.broadcast_to(self.rotation[:2, 0], (len(bounds), 2))
         return np.hstack([centres[:, :2], along, (bounds[:, 1, :2] - bounds[:, 0, :2]) / 2])
@@ -80,13 +82,13 @@ class Thing:
         """
         half, wanted = thing.extent(self.rotation), (near - self.centre) @ self.rotation
         seats, spots = self.form.seats, []
-        for low, high in self.local(seats)[self.present(seats)]:
-            if crowd or (2 * half <= (high - low) * (_OVERHANG, _OVERHANG, 1)).all():
-                middle, slack = (low + high) / 2, np.maximum((high - low) / 2 - half, 0)
-                xs, ys = (_choices(wanted[i], middle[i], slack[i]) for i in (0, 1))
+        (wide, deep, tall), (x, y, _) = half.tolist(), wanted.tolist()
+        for (x0, y0, z0), (x1, y1, z1) in seats.in_metres(self.asset)[self.present(seats)].tolist():
+            fits = 2 * wide <= (x1 - x0) * _OVERHANG and 2 * deep <= (y1 - y0) * _OVERHANG
+            if crowd or (fits and 2 * tall <= z1 - z0):
+                xs, ys = _choices(x, x0, x1, wide), _choices(y, y0, y1, deep)
                 lattice = np.empty((len(xs), len(ys), 3))
-                lattice[..., 0], lattice[..., 1] = xs[:, None], ys
-                lattice[..., 2] = low[2] + half[2]
+                lattice[..., 0], lattice[..., 1], lattice[..., 2] = xs[:, None], ys, z0 + tall
                 spots.append(lattice.reshape(-1, 3))
         if not spots:
             return None
@@ -94,15 +96,24 @@ class Thing:
         for other in () if crowd else self.contents:
             apart = np.abs(free - (other.centre - self.centre) @ self.rotation)
             free = free[(apart >= half + other.extent(self.rotation) - 1e-6).any(axis=1)]
-        if not len(free):
-            return None
+            if not len(free):
+                return None
         nearest = free[np.square(free - wanted).sum(axis=1).argmin()]
         return np.asarray(self.centre + self.rotation @ nearest)
 
 
-def _choices(wanted: float, middle: float, slack: float) -> Array:
+@cache
+def _present(look: looks.Look, is_open: bool, is_on: bool) -> NDArray[np.bool_]:
+    states = {"open" if is_open else "closed", "on" if is_on else "off"}
+    return np.array([part.states <= states for part in look.parts], bool)
+
+
+def _choices(wanted: float, start: float, end: float, half: float) -> Array:
+    """Centres along one side of a seat, for a thing that reaches `half` each way."""
+    middle, slack = (start + end) / 2, max((end - start) / 2 - half, 0)
     low, high = middle - slack, middle + slack
-    return np.array([min(max(wanted, low), high), *np.arange(low, high, _SEAT_STEP), high])
+    between = np.arange(low, high, _SEAT_STEP).tolist()
+    return np.array([min(max(wanted, low), high), *between, high])
 
 
 def things_in(house: House) -> list[Thing]:
@@ -139,6 +150,6 @@ def _add(item: Item, things: list[Thing]) -> Thing:
 
 
 def _covered(counter: Thing, form: looks.Form, children: list[Thing]) -> int:
-    low, high = counter.local(form.footprints)[:, :, :2].transpose(1, 0, 2)
+    low, high = form.footprints.in_metres(counter.asset)[:, :, :2].transpose(1, 0, 2)
     spots = [((child.centre - counter.centre) @ counter.rotation)[:2] for child in children]
     return sum(bool(((low <= spot) & (spot <= high)).all(axis=1).any()) for spot in spots)
