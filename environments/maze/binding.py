@@ -3,9 +3,10 @@
 import argparse
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sized
 from functools import cache
 from importlib.metadata import version
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,8 @@ from bodies import BODIES
 from gait import controller_sha256
 from verifier import DIALECTS, MazeError, MazeSpec, parse_spec
 
-MAX_SPEC_BYTES = 1 << 20
+MAX_SPEC_BYTES, MAX_SPEC_DEPTH = 1 << 20, 32
+_TOO_LARGE = f"spec: it is larger than {MAX_SPEC_BYTES >> 20} MiB"
 _SIMULATOR = ("mujoco", "gymnasium", "gymnasium-robotics")
 
 
@@ -35,12 +37,14 @@ def _hashes(verifier: str) -> dict[str, str]:
 
 def bind(document: Mapping[str, Any]) -> dict[str, Any]:
     """A copy with this installation's hashes in place of any that it had, and its own hash."""
+    _check_limits(document)
     bound = {**document, **installed_hashes(document.get("verifier")), "spec_sha256": None}
     return bound | {"spec_sha256": parse_spec(bound).spec_sha256}
 
 
 def runnable(document: Mapping[str, Any]) -> MazeSpec:
     """The spec, unless it is bound elsewhere. One with no hash at all is bound here."""
+    _check_limits(document)
     installed = installed_hashes(document.get("verifier"))
     unbound = all(document.get(name) is None for name in (*installed, "spec_sha256"))
     spec = parse_spec(bind(document) if unbound else document)
@@ -54,10 +58,25 @@ def runnable(document: Mapping[str, Any]) -> MazeSpec:
     return spec
 
 
+def _check_limits(document: Mapping[str, Any]) -> None:
+    """A spec that comes in a call has no file, so its size is taken as the least it could have."""
+    level: list[Any] = [document]
+    size = 0
+    for _ in range(MAX_SPEC_DEPTH + 1):
+        size += sum(len(part) for part in level if isinstance(part, Sized))
+        if size > MAX_SPEC_BYTES:
+            raise MazeError(_TOO_LARGE)
+        nests = [part for part in level if isinstance(part, Mapping | list | tuple)]
+        if not nests:
+            return
+        level = [*chain(*nests), *chain(*(n.values() for n in nests if isinstance(n, Mapping)))]
+    raise MazeError(f"spec: it is nested more than {MAX_SPEC_DEPTH} deep")
+
+
 def read_spec(content: bytes) -> dict[str, Any]:
     """A JSON file that is a spec, or holds one under "spec"."""
     if len(content) > MAX_SPEC_BYTES:
-        raise MazeError(f"spec: it is larger than {MAX_SPEC_BYTES >> 20} MiB")
+        raise MazeError(_TOO_LARGE)
     try:
         document = json.loads(content, object_pairs_hook=_without_repeats)
     except UnicodeDecodeError as error:

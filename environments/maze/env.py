@@ -39,7 +39,9 @@ class MazeOptions(MujocoOptions):
     randomize: Literal[False] = Field(default=False, description="A spec fixes the physics.")
     spec: Attachment | None = Field(default=None, description="Run this maze on every seed.")
     expert_route: str | None = Field(
-        default=None, description="The expert's first gate, or whole route. Else the seed picks."
+        default=None,
+        max_length=2000,
+        description="The expert's first gate, or whole route. Else the seed picks.",
     )
 
 

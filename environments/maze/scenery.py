@@ -47,10 +47,13 @@ def display_model(course: Course, aspect: float) -> mujoco.MjModel:
     for centre, colour in (course.start, _START), (course.goal, _GOAL):
         mark("cylinder", centre, 1, (0.4 * cell, thin), colour)
     for gate in course.spec.route_gates:
-        order, edge = (1, rows * cell / 2) if gate.axis == "x" else (-1, columns * cell / 2)
-        low, high = np.clip(gate.span, -edge, edge).tolist()
-        at, size = (gate.coordinate, (low + high) / 2), (cell / 16, max(thin, (high - low) / 2))
-        mark("box", at[::order], 2, (*size[::order], thin), _GATE)
+        order = 1 if gate.axis == "x" else -1
+        across, along = (columns * cell / 2, rows * cell / 2)[::order]
+        if abs(gate.coordinate) <= across:
+            # Rounded, since MuJoCo refuses the very smallest numbers.
+            line, low, high = np.round([gate.coordinate, *np.clip(gate.span, -along, along)], 9)
+            at, size = (line, (low + high) / 2), (cell / 16, max(thin, (high - low) / 2))
+            mark("box", at[::order], 2, (*size[::order], thin), _GATE)
 
     height = max(rows, columns / aspect) * cell / 2 / math.tan(math.radians(_TOP_FOVY / 2))
     _add(world, "camera", name="top", pos=(0, 0, height + ground), fovy=_TOP_FOVY)

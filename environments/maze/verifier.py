@@ -69,8 +69,11 @@ Name = Annotated[StrictStr, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,95}$")]
 Sha256 = Annotated[StrictStr, Field(pattern=r"^[0-9a-f]{64}$")]
 Count = Annotated[StrictInt, Field(ge=1, le=512)]
 ResetSeed = Annotated[StrictInt, Field(ge=0, le=2**31 - 1)]
+Entry = TypeVar("Entry")
+# Otherwise a million wrong entries would be given a million errors.
+Several = Annotated[tuple[Entry, ...], Field(fail_fast=True)]
 Row = Annotated[
-    tuple[Annotated[StrictInt, Field(ge=0, le=1)], ...], Field(min_length=5, max_length=16)
+    Several[Annotated[StrictInt, Field(ge=0, le=1)]], Field(min_length=5, max_length=16)
 ]
 
 
@@ -110,7 +113,7 @@ class MazeSpec(_Document):
     maze_action_version: StrictStr
     environment_id: Name
     map_id: Name
-    action_tokens: tuple[StrictStr, ...]
+    action_tokens: Several[StrictStr]
     environment_sha256: Sha256
     controller_sha256: Sha256 | None = None
     min_actions: Count
@@ -118,12 +121,12 @@ class MazeSpec(_Document):
     action_repeat: Annotated[StrictInt, Field(ge=1)]
     success_threshold: Annotated[Number, Field(gt=0, le=1)]
     max_segment_length: Annotated[Number, Field(gt=0, le=10)]
-    maze_map: Annotated[tuple[Row, ...], Field(min_length=5, max_length=16)]
+    maze_map: Annotated[Several[Row], Field(min_length=5, max_length=16)]
     reset_cell: Cell
     goal_cell: Cell
     reset_seed: ResetSeed
     bounds_xy: tuple[Interval, Interval]
-    route_gates: Annotated[tuple[Gate, ...], Field(min_length=1, max_length=32)]
+    route_gates: Annotated[Several[Gate], Field(min_length=1, max_length=32)]
     spec_sha256: Sha256 | None = None
 
     def is_free(self, cell: Cell) -> bool:
@@ -169,10 +172,10 @@ class Execution(_Document):
     controller_sha256: Sha256 | None = None
     spec_sha256: Sha256
     reset_seed: ResetSeed
-    action_tokens: tuple[StrictStr, ...]
+    action_tokens: Several[StrictStr]
     success: StrictBool
     final_goal_distance: Annotated[Number, Field(ge=0)]
-    trajectory_xy: Annotated[list[Position], Field(min_length=2)]
+    trajectory_xy: Annotated[list[Position], Field(min_length=2, fail_fast=True)]
     simulator_steps: Annotated[StrictInt, Field(ge=1, le=1_000_000)]
 
 
