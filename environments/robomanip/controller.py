@@ -17,6 +17,7 @@ UNIT_STEP = np.repeat([LINEAR_SPEED, ANGULAR_SPEED], 3) / CONTROL_HZ
 
 _JOINTS = len(ARM)
 _SUBSTEPS = round(1 / CONTROL_HZ / TIMESTEP)
+_SHARES = np.arange(_SUBSTEPS)[:, None] / _SUBSTEPS
 _LIMIT_MARGIN = 0.02
 # The share of its distance from a limit that a joint may cover in a step, to brake in time.
 _APPROACH = 0.3
@@ -30,6 +31,7 @@ _POSTURE_GAIN = 0.5
 _METRES_A_RADIAN = 0.3
 # How much worse it is to stray from the commanded direction than to fall short along it.
 _STRAYING = 30
+_STRAYING_ANY_WAY = _STRAYING * np.eye(3)
 
 
 class Controller:
@@ -47,7 +49,7 @@ class Controller:
         """Plays one control step, and yields after each step of the physics."""
         world = self._world
         joints = world.data.qpos[:_JOINTS]
-        start = np.clip(self.target, joints - _LEASH, joints + _LEASH)
+        start = self.target.clip(joints - _LEASH, joints + _LEASH)
         motion, force = twist * UNIT_STEP, world.force_on_robot()
         if np.linalg.norm(force) > _OBSTACLE:
             ahead = self._pose(start)[0] + motion[:3] - world.hand_position
@@ -60,8 +62,8 @@ class Controller:
         # The servos damp towards the planned speed, not towards rest.
         lead = DAMPING / STIFFNESS * move * CONTROL_HZ
         world.data.ctrl[_JOINTS:] = (1 - gripper) * WIDEST / 2
-        for substep in range(_SUBSTEPS):
-            world.data.ctrl[:_JOINTS] = start + move * (substep / _SUBSTEPS) + lead
+        for targets in start + move * _SHARES + lead:
+            world.data.ctrl[:_JOINTS] = targets
             mujoco.mj_step(world.model, world.data)
             yield
 
@@ -101,7 +103,7 @@ class Controller:
             damping = _MOST_DAMPING * np.maximum(0, 1 - values / _NEAR_SINGULAR)
             gains = values / (values**2 + damping**2)
             tried = move + free * (right.T @ (gains * (left.T @ (wanted - jacobian @ move))))
-            allowed: Floats = np.clip(tried, limits[0], limits[1])
+            allowed: Floats = tried.clip(limits[0], limits[1])
             stopped = free & (allowed != tried)
             if not stopped.any():
                 return allowed
@@ -117,7 +119,5 @@ def _weights(motion: Floats) -> Floats:
     weights = np.zeros((6, 6))
     for part, scale in (np.s_[:3], 1), (np.s_[3:], _METRES_A_RADIAN):
         along = motion[part] / (np.linalg.norm(motion[part]) + 1e-12)
-        weights[part, part] = scale * (
-            _STRAYING * np.eye(3) - (_STRAYING - 1) * np.outer(along, along)
-        )
+        weights[part, part] = scale * (_STRAYING_ANY_WAY - (_STRAYING - 1) * (along[:, None] * along))
     return weights

@@ -67,9 +67,10 @@ class Cutter:
     def _pressed(self) -> dict[int, float]:
         """The force with which the edge, and not the flat of the blade, bears on each food."""
         world, data = self._world, self._world.data
-        edge, wrench = world.model.geom("edge").id, np.empty(6)
+        wrench = np.empty(6)
         forces: dict[int, float] = {}
-        for contact, side in np.argwhere(data.contact.geom == edge).tolist():
+        contacts, sides = (data.contact.geom == world.model.geom("edge").id).nonzero()
+        for contact, side in zip(contacts.tolist(), sides.tolist(), strict=True):
             item = world.owners[data.contact.geom[contact, 1 - side]]
             # A contact's normal points from its first geom to its second.
             down = (2 * side - 1) * data.contact.frame[contact, :3] @ world.axes(self._knife)[:, 2]
