@@ -119,5 +119,7 @@ def _weights(motion: Floats) -> Floats:
     weights = np.zeros((6, 6))
     for part, scale in (np.s_[:3], 1), (np.s_[3:], _METRES_A_RADIAN):
         along = motion[part] / (np.linalg.norm(motion[part]) + 1e-12)
-        weights[part, part] = scale * (_STRAYING_ANY_WAY - (_STRAYING - 1) * (along[:, None] * along))
+        weights[part, part] = scale * (
+            _STRAYING_ANY_WAY - (_STRAYING - 1) * (along[:, None] * along)
+        )
     return weights

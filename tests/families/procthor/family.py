@@ -27,6 +27,15 @@ def lite(**options):
     return modules.env.Household("lite-v0", modules.world.HouseOptions(**options))
 
 
+def stand_in_for_unity(folder):
+    """The variables under which procthor/v0 runs on the stand-in."""
+    executable, script = folder / "unity", ROOT / "tests/families/procthor/stand_in.py"
+    executable.write_text(f'#!/bin/sh\nexec "{sys.executable}" "{script}" "$@"\n')
+    executable.chmod(0o755)
+    names = {"KINITRO_UNITY": executable, "STAND_IN": folder, "HOME": folder, "DISPLAY": ":99"}
+    return {name: str(value) for name, value in names.items()}
+
+
 def play(env, seed, policy="expert"):
     episode, rng, actions = start(env, seed), np.random.default_rng(seed), env.spec.action
     choose = {"expert": episode.expert, "idle": actions.idle, "random": lambda: actions.sample(rng)}

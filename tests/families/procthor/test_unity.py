@@ -3,9 +3,7 @@
 import gzip
 import json
 import shutil
-import sys
 import threading
-from pathlib import Path
 
 import numpy as np
 import psutil
@@ -24,13 +22,8 @@ Task = modules.rules.Task
 @pytest.fixture
 def control(tmp_path, monkeypatch):
     """The folder through which the stand-in is told to misbehave."""
-    executable = tmp_path / "unity"
-    script = Path(__file__).with_name("stand_in.py")
-    executable.write_text(f'#!/bin/sh\nexec "{sys.executable}" "{script}" "$@"\n')
-    executable.chmod(0o755)
-    names = {"KINITRO_UNITY": executable, "STAND_IN": tmp_path, "HOME": tmp_path, "DISPLAY": ":99"}
-    for name, value in names.items():
-        monkeypatch.setenv(name, str(value))
+    for name, value in family.stand_in_for_unity(tmp_path).items():
+        monkeypatch.setenv(name, value)
     return tmp_path
 
 
