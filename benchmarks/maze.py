@@ -98,6 +98,10 @@ def main() -> None:
             play(worker, env_id, range(1))
             seconds = cost(worker, play, env_id, range(1, 1 + _EPISODES))
             report(f"{env_id}, an expert's episode", 1e3 * seconds / _EPISODES, "ms")
+            spec = call(worker, "maze_spec", env_id=env_id, seed=0)
+            longest = {"spec": spec, "programs": ["N " * spec["max_actions"]]}
+            seconds = cost(worker, call, "score_programs", **longest)
+            report(f"{env_id}, the longest program, into a wall", seconds, "s")
 
 
 if __name__ == "__main__":
