@@ -25,14 +25,19 @@ from kinitro.render.fast.view import (
 
 
 class Camera:
-    def __init__(self, stage: Stage, width: int, height: int, multisampled: bool, depth: bool):
-        self._stage, self._width, self._height = stage, width, height
+    """Draws `rows` of a picture. They count from its bottom, and start at a multiple of four."""
+
+    def __init__(
+        self, stage: Stage, size: tuple[int, int], rows: range, multisampled: bool, depth: bool
+    ) -> None:
+        self._stage, (self._width, self._height), self._rows = stage, size, rows
         self._order = np.arange(stage.scene.count, dtype=np.int32)
         pattern = canvas.MULTISAMPLED if multisampled else canvas.PIXEL_CENTRE
         self._colour = self._target(COLOUR, pattern)
         self._reflection = self._target(REFLECTION, pattern)
         self._depth = self._target(DEPTH, canvas.FOUR_PIXELS) if depth else None
         tiles = self._colour.canvas
+        fragments.reserve(stage.found, 0, len(tiles.live.ids))
         self._image = canvas.Image(
             pixels=np.zeros((tiles.rows * 2, tiles.columns * 2, 3), np.uint8)
         )
@@ -47,11 +52,11 @@ class Camera:
         self._queued = 0, 0
 
     def _target(self, purpose: int, pattern: tuple[tuple[float, float], ...]) -> Target:
-        width, height = self._width, self._height
-        lens = Lens(depth_row=(0, 0, 0, 1), half_width=width / 2, half_height=height / 2)
+        bottom, top = self._rows.start - self._height / 2, self._rows.stop - self._height / 2
+        lens = Lens(depth_row=(0, 0, 0, 1), half_width=self._width / 2, bottom=bottom, top=top)
         distances = np.zeros(len(self._order), np.float32)
         view = View(purpose=purpose, lens=lens, order=self._order, distances=distances)
-        tiles = canvas.new_canvas(width, height, pattern)
+        tiles = canvas.new_canvas(lens, pattern)
         return Target(viewpoint=view, canvas=tiles, found=self._stage.found)
 
     def prepare(self, state: tuple[float, ...]) -> None:
@@ -126,10 +131,11 @@ class Camera:
         if count:
             fragments.blend(stage.scene, colour, stage.found, count)
         canvas.resolve(colour, self._image)
-        rgb = self._image.pixels[-self._height :, : self._width].copy()
+        rgb = self._image.pixels[-len(self._rows) :, : self._width].copy()
         return Frame(rgb, self._metres(self._depth.canvas) if self._depth else None)
 
     def _metres(self, tiles: canvas.Canvas) -> NDArray[np.float32]:
-        nested = tiles.live.depth.reshape(tiles.rows, tiles.columns, 2, 2, 2, 2)
-        inverse = nested.transpose(0, 2, 4, 1, 3, 5).reshape(tiles.rows * 4, tiles.columns * 4)
-        return np.reciprocal(inverse[self._height - 1 :: -1, : self._width])
+        # Moving pairs of pixels halves the work.
+        pairs = tiles.live.depth.view(np.uint64).reshape(tiles.rows, tiles.columns, 2, 2, 2)
+        inverse = pairs.transpose(0, 2, 4, 1, 3).reshape(tiles.rows * 4, -1).view(np.float32)
+        return np.reciprocal(inverse[len(self._rows) - 1 :: -1, : self._width])

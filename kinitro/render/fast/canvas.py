@@ -3,10 +3,12 @@
 A colour tile is 2x2 pixels with four samples each. A depth tile is 4x4 pixels.
 """
 
+import math
+
 import numpy as np
 
 from kinitro.render.fast.colours import average_fours
-from kinitro.render.fast.lens import on_plane
+from kinitro.render.fast.lens import Lens, on_plane
 from kinitro.render.fast.native.kernels import inlined, kernel
 from kinitro.render.fast.native.lanes import (
     LANES,
@@ -70,17 +72,20 @@ def _samples(count: int) -> Samples:
     )
 
 
-def new_canvas(width: int, height: int, pattern: tuple[tuple[float, float], ...]) -> Canvas:
+def new_canvas(lens: Lens, pattern: tuple[tuple[float, float], ...]) -> Canvas:
     size = 4 if pattern == FOUR_PIXELS else 2
-    columns, rows = -(-width // size), -(-height // size)
+    columns, rows = (
+        math.ceil(2 * lens.half_width / size),
+        math.ceil((lens.top - lens.bottom) / size),
+    )
     quarters = np.array([(0, 0), (1, 0), (0, 1), (1, 1)]) * size / 2
     x, y = (quarters[:, None] + pattern).reshape(LANES, 2).T
     return Canvas(
         columns=columns,
         rows=rows,
         tile_size=size,
-        left=-width / 2,
-        bottom=-height / 2,
+        left=-lens.half_width,
+        bottom=lens.bottom,
         sample_x=x.astype(np.float32),
         sample_y=y.astype(np.float32),
         live=_samples(columns * rows * LANES),

@@ -15,7 +15,9 @@ from kinitro.render.fast.native.lanes import (
     lane_numbers,
     load,
     neighbours,
+    pick,
     spill,
+    spill_each,
     store,
     where,
 )
@@ -83,11 +85,10 @@ def spot_pixel(spot: Lanes) -> tuple[Lanes, Lanes]:
 
 
 @inlined
-def _spot_samples(canvas: Canvas, spot: int) -> tuple[int, Lanes]:
-    """A fragment's tile, and its samples there."""
+def _first_sample(canvas: Canvas, spot: Lanes) -> Lanes:
+    """Where the four samples of a fragment's pixel start."""
     x, y = spot_pixel(spot)
-    covered = (spot & 15) << 4 * ((x & 1) + 2 * (y & 1))
-    return (y >> 1) * canvas.columns + (x >> 1), covered >> lane_numbers() & 1 != 0
+    return ((y >> 1) * canvas.columns + (x >> 1)) * LANES + (y & 1) * 8 + (x & 1) * 4
 
 
 @inlined
@@ -143,6 +144,19 @@ def group_by_part(
         target.spots[at], target.ids[at] = found.spots[index], found.ids[index]
 
 
+@inlined
+def _covered_samples(canvas: Canvas, spot: Lanes) -> tuple[Lanes, Lanes, Lanes, Lanes]:
+    """Four places, among which one repeats if a fragment covers fewer."""
+    start = _first_sample(canvas, spot)
+    first = start + where(spot & 3 != 0, ~spot & 1, 2 + (~spot >> 2 & 1))
+    return (
+        first,
+        where(spot & 2 != 0, start + 1, first),
+        where(spot & 4 != 0, start + 2, first),
+        where(spot & 8 != 0, start + 3, first),
+    )
+
+
 @kernel
 def paint(canvas: Canvas, fragments: Fragments, start: int, end: int) -> None:
     """Adds up each opaque fragment's light and writes it to its samples."""
@@ -152,19 +166,22 @@ def paint(canvas: Canvas, fragments: Fragments, start: int, end: int) -> None:
         for shadow in range(fragments.shadows):
             total = add_bytes(total, load(fragments.lit, shadow * fragments.stride + batch))
         colours = spill(total)
+        samples = spill_each(_covered_samples(canvas, load(fragments.spots, batch)))
         for lane in range(min(LANES, end - batch)):
-            tile, covered = _spot_samples(canvas, fragments.spots[batch + lane])
-            store(buffer, tile * LANES, where(covered, colours[lane], load(buffer, tile * LANES)))
-            canvas.ages[tile] = TOUCHED
+            a, b, c, d = pick(samples, lane)
+            buffer[a] = buffer[b] = buffer[c] = buffer[d] = colours[lane]
+            canvas.ages[a >> 4] = TOUCHED
 
 
 @inlined
 def _blend_one(canvas: Canvas, fragments: Fragments, index: int) -> None:
-    tile, covered = _spot_samples(canvas, fragments.spots[index])
-    colour, below = ints(fragments.base[index]), load(canvas.live.colour, tile * LANES)
+    spot = fragments.spots[index]
+    first = _first_sample(canvas, spot)
+    tile, covered = first & -LANES, (spot & 15) << (first & 15) >> lane_numbers() & 1 != 0
+    colour, below = ints(fragments.base[index]), load(canvas.live.colour, tile)
     alpha = colour >> 24
     mixed = blend_bytes(below, colour, alpha + (alpha >> 7))
-    store(canvas.live.colour, tile * LANES, where(covered, mixed, below))
+    store(canvas.live.colour, tile, where(covered, mixed, below))
 
 
 @kernel

@@ -49,7 +49,9 @@ class Lens(Record):
     floor: float
     """The least depth that is seen."""
     half_width: float
-    half_height: float
+    bottom: float
+    top: float
+    """The picture's lower and upper edges, or those of the strip of it that is being drawn."""
 
 
 def clip_distances(model: mujoco.MjModel) -> tuple[float, float]:
@@ -109,9 +111,9 @@ def bound_boxes(
 
 @inlined
 def crop(lens: Lens, area: Rectangle) -> Rectangle:
-    across, up = lens.half_width - 0.01, lens.half_height - 0.01
+    across, bottom, top = lens.half_width - 0.01, lens.bottom + 0.01, lens.top - 0.01
     left, right = maximum(area[0], -across), minimum(area[1], across)
-    return left, right, maximum(area[2], -up), minimum(area[3], up)
+    return left, right, maximum(area[2], bottom), minimum(area[3], top)
 
 
 @inlined

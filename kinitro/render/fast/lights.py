@@ -99,8 +99,9 @@ def _aim_shadow(model: mujoco.MjModel, light: Light, cutoff: float) -> dict[str,
         w_row, depth_row = _CONSTANT, scale_row(forward, -1 / (far - near))
         least_w, ceiling = 0.5, -near / (far - near)
     x, y = (row_through(scale(axis, focal), light.position) for axis in (cross(ahead, up), up))
-    extent = {"half_width": half, "half_height": half, "near": least_w, "ceiling": (0, 0, ceiling)}
-    return {"rows": (x, y, w_row), "depth_row": depth_row, "floor": ceiling - 1, **extent}
+    sides = {"half_width": half, "bottom": -half, "top": half}
+    depths = {"near": least_w, "ceiling": (0, 0, ceiling), "floor": ceiling - 1}
+    return {"rows": (x, y, w_row), "depth_row": depth_row, **sides, **depths}
 
 
 def _model_light(model: mujoco.MjModel, data: mujoco.MjData, index: int) -> dict[str, object]:

@@ -3,9 +3,7 @@
 import numpy as np
 
 from kinitro.render.fast.fragments import Fragments
-from kinitro.render.fast.lens import (
-    Rectangle,
-)
+from kinitro.render.fast.lens import Rectangle
 from kinitro.render.fast.lights import Lights
 from kinitro.render.fast.native.kernels import inlined, kernel
 from kinitro.render.fast.native.lanes import (

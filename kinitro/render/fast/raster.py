@@ -35,6 +35,7 @@ from kinitro.render.fast.native.lanes import (
     maximum,
     minimum,
     pick,
+    reinterpret,
     spill,
     spill_each,
     sqrt,
@@ -48,7 +49,9 @@ from kinitro.render.fast.vectors import (
     HUGE,
     Lanes3,
     Vec3,
+    add,
     dot,
+    least,
     multiply,
     scale,
     subtract,
@@ -133,32 +136,37 @@ def _threshold(along_x: Lanes, along_y: Lanes) -> Lanes:
 
 
 @inlined
-def _reachable_tiles(canvas: Canvas, triangle: Triangle, column: int, row: int) -> int:
-    """A bit for each of the sixteen tiles from `column` on that no edge rules out."""
+def _reachable_tiles(canvas: Canvas, triangle: Triangle, column: int, row: int) -> tuple[int, int]:
+    """Of the sixteen tiles from `column` on, a bit for each that no edge rules out, and for each
+    that lies inside them all."""
     xs, ys, signs, size = triangle[0], triangle[1], triangle[2], canvas.tile_size
     x = (column + lane_numbers() + 0.5) * size + canvas.left
     y = (row + ints(0) + 0.5) * size + canvas.bottom
     values, (dx, dy) = multiply(edge_values(xs, ys, x, y), signs), _edge_slopes(xs, ys, signs)
     slack = abs(dx[0]) + abs(dy[0]), abs(dx[1]) + abs(dy[1]), abs(dx[2]) + abs(dy[2])
-    a, b, c = subtract(values, scale(slack, -0.5 * size))
-    return int(bits(minimum(minimum(a, b), c) >= 0.0))
+    slack = scale(slack, 0.5 * size)
+    return bits(least(add(values, slack)) >= 0.0), bits(least(subtract(values, slack)) > 0.0)
 
 
 @inlined
 def _draw_tile(
-    target: Target, triangle: Triangle, name: int, column: int, row: int, listed: int
+    target: Target, triangle: Triangle, name: int, place: tuple[int, int], inside: bool, listed: int
 ) -> int:
     """Draws an opaque triangle if `listed` is negative. Otherwise appends a transparent one's
     fragments to the `listed` so far, counting those for which there is no room too."""
-    canvas, (xs, ys, signs, thresholds, plane, nearest) = target.canvas, triangle
+    canvas, (column, row) = target.canvas, place
+    xs, ys, signs, thresholds, plane, nearest = triangle
     x, y = sample_positions(canvas, column, row)
-    a, b, c = multiply(edge_values(xs, ys, x, y), signs)
     depth = minimum(on_plane(plane, x, y), nearest)
+    margin = on_plane(target.viewpoint.lens.ceiling, x, y) - depth
+    if not inside:
+        edges = subtract(multiply(edge_values(xs, ys, x, y), signs), thresholds)
+        margin = minimum(margin, least(edges))
     tile = row * canvas.columns + column
     depths, ids = load(canvas.live.depth, tile * LANES), load(canvas.live.ids, tile * LANES)
-    won = (a >= thresholds[0]) & (b >= thresholds[1]) & (c >= thresholds[2])
-    won &= depth <= on_plane(target.viewpoint.lens.ceiling, x, y)
-    won &= (depth > depths) | ((depth == depths) & ((ids < name) | (listed >= 0)))
+    # Positive floats sort as their bits do. Joining several conditions is slow before AVX-512.
+    rank = reinterpret(where(margin >= 0.0, depth, 0.0)) + ints((ids < name) | (listed >= 0))
+    won = rank > reinterpret(depths)
     canvas.ages[tile] = TOUCHED
     if listed < 0:
         store(canvas.live.depth, tile * LANES, where(won, depth, depths))
@@ -174,20 +182,39 @@ def _draw_tile(
 
 
 @inlined
+def _draw_tiles(
+    target: Target,
+    triangle: Triangle,
+    name: int,
+    run: tuple[int, int, int],
+    inside: bool,
+    listed: int,
+) -> int:
+    """`run` is a column, a row, and a bit for each tile from there on that is to be drawn."""
+    column, row, remaining = run
+    while remaining:
+        place = column + first_bit(remaining), row
+        listed = _draw_tile(target, triangle, name, place, inside, listed)
+        remaining &= remaining - 1
+    return listed
+
+
+@inlined
 def _draw_triangle(
     target: Target, triangle: Triangle, name: int, tiles: tuple[int, int, int, int], listed: int
 ) -> int:
     left, right, bottom, top = tiles
     if left == right and bottom == top:
-        return _draw_tile(target, triangle, name, left, bottom, listed)
+        return _draw_tile(target, triangle, name, (left, bottom), False, listed)
     for row in range(bottom, top + 1):
         for start in range(left, right + 1, LANES):
-            reached = (2 << min(right - start, LANES - 1)) - 1
+            todo = (2 << min(right - start, LANES - 1)) - 1
             if right - left >= _WIDE:
-                reached &= _reachable_tiles(target.canvas, triangle, start, row)
-            while reached:
-                listed = _draw_tile(target, triangle, name, start + first_bit(reached), row, listed)
-                reached &= reached - 1
+                reached, inside = _reachable_tiles(target.canvas, triangle, start, row)
+                run = start, row, todo & inside
+                listed = _draw_tiles(target, triangle, name, run, True, listed)
+                todo &= reached & ~inside
+            listed = _draw_tiles(target, triangle, name, (start, row, todo), False, listed)
     return listed
 
 

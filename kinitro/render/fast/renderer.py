@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import mujoco
+import numpy as np
 
 from kinitro.render.base import Frame, RendererError
 from kinitro.render.fast.camera import Camera
@@ -12,6 +13,11 @@ from kinitro.render.fast.scene import bind_data, build_scene, layout_key, read_s
 from kinitro.render.fast.stage import Stage
 from kinitro.render.fast.support import check_size
 from kinitro.render.fast.view import camera_state
+
+KEPT_PIXELS = 1 << 21
+"""Cameras keep their buffers between frames up to this many pixels in all: 1920x1080 and a bit."""
+STRIP_ROWS = 128
+"""Any others are drawn afresh, this many rows at a time."""
 
 
 class FastRenderer:
@@ -24,8 +30,7 @@ class FastRenderer:
         self._stage: Stage | None = self._build()
 
     def _build(self) -> Stage:
-        samples = (self._width + 1) * (self._height + 1) * 4
-        stage = Stage(build_scene(self._model), samples)
+        stage = Stage(build_scene(self._model))
         self._layout_key = layout_key(self._model)
         self._lights_key: object = None
         self._data: mujoco.MjData | None = None
@@ -35,21 +40,26 @@ class FastRenderer:
 
     def render(self, data: mujoco.MjData, cameras: Sequence[int]) -> list[Frame]:
         stage = self._follow(data)
-        chosen = {index: self._camera(stage, index) for index in cameras}
+        states = {index: camera_state(self._model, data, index) for index in cameras}
         # A frame that fails half way must leave no half-drawn buffers behind.
-        known, self._cameras = self._cameras, {}
-        for index, camera in chosen.items():
-            camera.prepare(camera_state(self._model, data, index))
-        stage.end = 0
-        stage.mark_footprints()
-        for camera in chosen.values():
-            camera.draw()
-        stage.cast_shadows(EVERY_LAYER)
-        frames = {index: camera.finish() for index, camera in chosen.items()}
-        self._cameras = known
-        if len(chosen) < len(cameras):
-            return [_copy(frames[index]) for index in cameras]
-        return list(frames.values())
+        kept, self._cameras = self._cameras, {}
+        for index in states:
+            if index not in kept and (len(kept) + 1) * self._width * self._height <= KEPT_PIXELS:
+                kept[index] = self._new_camera(stage, range(self._height))
+        ready = [index for index in states if index in kept]
+        drawn = _draw(stage, {kept[index]: states[index] for index in ready})
+        frames = dict(zip(ready, drawn, strict=True))
+        for index in states.keys() - ready:
+            frames[index] = self._draw_in_strips(stage, states[index])
+        self._cameras = kept
+        repeats = len(states) < len(cameras)
+        return [_join([frames[index]]) if repeats else frames[index] for index in cameras]
+
+    def _draw_in_strips(self, stage: Stage, state: tuple[float, ...]) -> Frame:
+        rows, strips = range(self._height), []
+        for start in reversed(rows[::STRIP_ROWS]):
+            strips += _draw(stage, {self._new_camera(stage, rows[start:][:STRIP_ROWS]): state})
+        return _join(strips)
 
     def _follow(self, data: mujoco.MjData) -> Stage:
         """Brings the stage up to date with the model and `data`."""
@@ -70,18 +80,27 @@ class FastRenderer:
         self._frame += 1
         return stage
 
-    def _camera(self, stage: Stage, index: int) -> Camera:
-        if index not in self._cameras:
-            if not 0 <= index < self._model.ncam:
-                raise RendererError(f"no camera {index}: the model has {self._model.ncam}")
-            multisampled = self._model.vis.quality.offsamples > 0
-            camera = Camera(stage, self._width, self._height, multisampled, self._depth)
-            self._cameras[index] = camera
-        return self._cameras[index]
+    def _new_camera(self, stage: Stage, rows: range) -> Camera:
+        multisampled = self._model.vis.quality.offsamples > 0
+        return Camera(stage, (self._width, self._height), rows, multisampled, self._depth)
 
     def close(self) -> None:
         self._stage, self._data, self._cameras = None, None, {}
 
 
-def _copy(frame: Frame) -> Frame:
-    return Frame(frame.rgb.copy(), None if frame.depth is None else frame.depth.copy())
+def _draw(stage: Stage, states: dict[Camera, tuple[float, ...]]) -> list[Frame]:
+    for camera, state in states.items():
+        camera.prepare(state)
+    stage.end = 0
+    stage.mark_footprints()
+    for camera in states:
+        camera.draw()
+    stage.cast_shadows(EVERY_LAYER)
+    return [camera.finish() for camera in states]
+
+
+def _join(strips: list[Frame]) -> Frame:
+    """A new frame, from strips in order from the top."""
+    depths = [strip.depth for strip in strips if strip.depth is not None]
+    rgb = np.concatenate([strip.rgb for strip in strips])
+    return Frame(rgb, np.concatenate(depths) if depths else None)

@@ -26,8 +26,8 @@ def layout_key(model: mujoco.MjModel) -> tuple[Any, ...]:
     planes = model.geom_type == parts.PLANE
     arrays = (
         *(model.geom_type, model.geom_dataid, model.geom_group, model.site_type, model.site_group),
-        *(model.tendon_group, model.geom_size[planes], model.geom_matid[planes]),
-        *(model.mat_texrepeat, visual.rgba.haze),
+        *(model.tendon_group, model.flex_group, model.skin_group, visual.rgba.haze),
+        *(model.geom_size[planes], model.geom_matid[planes], model.mat_texrepeat),
     )
     return (
         *(quality.numslices, quality.numstacks, quality.numquads),
@@ -80,7 +80,7 @@ def _background_parts(model: mujoco.MjModel) -> Iterator[tuple[Recipe, dict[str,
     sky = {"kind": parts.SKY, "texture": skies[0], "colour": (1, 1, 1), "texture_scale": (1, 1, 1)}
     yield (primitives.sky, slices), sky | {"shown": 1, "alpha": 1}
     haze = {"kind": parts.HAZE, "texture": -1, "colour": model.vis.rgba.haze[:3]}
-    yield (primitives.haze, slices, model.vis.map.haze), haze | {"shown": 1}
+    yield (primitives.haze, slices, model.vis.map.haze), haze | {"shown": 1, "has_uv": 1}
 
 
 def _items(model: mujoco.MjModel, source: str) -> Items:

@@ -49,6 +49,7 @@ from kinitro.render.fast.vectors import (
     clamp,
     dot,
     evaluate,
+    least,
     multiply,
     scale,
 )
@@ -60,8 +61,8 @@ _SLOPE_BIAS = 1.5
 @inlined
 def _within(grid: Lookups, at: int, area: Rectangle, nearest: Lanes) -> Lanes:
     x, y = load(grid.x, at), load(grid.y, at)
-    inside = (x >= area[0]) & (x <= area[1]) & (y >= area[2]) & (y <= area[3])
-    return inside & (load(grid.depths, at) < nearest)
+    margin = minimum(minimum(x - area[0], area[1] - x), minimum(y - area[2], area[3] - y))
+    return (margin >= 0.0) & (load(grid.depths, at) < nearest)
 
 
 @inlined
@@ -112,9 +113,9 @@ def _cast_pack(lens: Lens, local: Projection, points: Corners, grid: Lookups, ru
             lane = first_bit(remaining)
             remaining &= remaining - 1
             x, y = grid.x[at + lane], grid.y[at + lane]
-            a, b, c = multiply(edge_values(xs, ys, x, y), signs)
+            margin = least(multiply(edge_values(xs, ys, x, y), signs))
             depth = on_plane(plane, x, y)
-            hit = (minimum(minimum(a, b), c) >= 0.0) & (depth <= ceiling)
+            hit = minimum(ceiling - depth, margin) >= 0.0
             covered |= (bits(hit & (depth > grid.depths[at + lane])) != 0) << lane
         now_covered = covered >> lane_numbers() & 1 != 0
         store(grid.depths, at, where(now_covered, CLOSED, load(grid.depths, at)))

@@ -6,15 +6,16 @@ from kinitro.render.fast import footprints, fragments, raster, shadows
 from kinitro.render.fast.fragments import Fragments, Tally, new_fragments, reserve
 from kinitro.render.fast.lights import Lights
 from kinitro.render.fast.lookups import darken, new_lookups, sort_lookups
+from kinitro.render.fast.palette import new_palette
 from kinitro.render.fast.parts import MOVING, Scene
 from kinitro.render.fast.raster import Target
 from kinitro.render.fast.shading import shade
 
 
 class Stage:
-    def __init__(self, scene: Scene, samples: int) -> None:
+    def __init__(self, scene: Scene) -> None:
         self.scene = scene
-        self.found = new_fragments(samples, shadows=0)
+        self.found = new_fragments(0, shadows=0)
         self.pending = new_fragments(0, shadows=0)
         """Shaded, and waiting for shadows. All cameras share it, so one pass serves them all."""
         self.end = 0
@@ -22,6 +23,7 @@ class Stage:
         """Changes whenever a saved backdrop would be out of date."""
         self._unshadowed = new_fragments(0, shadows=0)
         self._tally = Tally(counts=np.zeros(scene.count, np.int32))
+        self._palette = new_palette(0)
         self._lookups = new_lookups(0)
         self._footprints = footprints.new_footprints(0)
 
@@ -29,6 +31,7 @@ class Stage:
         self.lights = lights
         if lights.shadows != self.pending.shadows:
             self.pending = new_fragments(0, lights.shadows)
+            self._palette = new_palette(lights.shadows)
             self._footprints = footprints.new_footprints(lights.shadows)
 
     def mark_footprints(self) -> None:
@@ -39,13 +42,16 @@ class Stage:
         reserve(self.pending, self.end, self.end + saved.capacity)
         self.end = footprints.revisit(self.lights, self._footprints, saved, self.pending, self.end)
 
+    def _shade(self, target: Target, shaded: Fragments, start: int, end: int) -> None:
+        shade(self.scene, target.viewpoint, self.lights, self._palette, shaded, start, end)
+
     def _draw(self, target: Target, layers: int, shaded: Fragments, start: int) -> int:
         raster.draw_opaque(self.scene, target, layers)
         count = fragments.collect(target.canvas, self.found, layers == MOVING)
         if count:
             reserve(shaded, start, start + count)
             fragments.group_by_part(self.scene, self.found, count, shaded, start, self._tally)
-            shade(self.scene, target.viewpoint, self.lights, shaded, start, start + count)
+            self._shade(target, shaded, start, start + count)
         return start + count
 
     def draw(self, target: Target, layers: int) -> None:
@@ -71,5 +77,5 @@ class Stage:
         if count > self.found.capacity:
             reserve(self.found, 0, count)
             raster.list_transparent(self.scene, target)
-        shade(self.scene, target.viewpoint, self.lights, self.found, 0, count)
+        self._shade(target, self.found, 0, count)
         return count

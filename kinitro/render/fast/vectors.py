@@ -63,6 +63,12 @@ def clamp(value: Lanes, low: Lanes, high: Lanes) -> Lanes:
 
 
 @inlined
+def least(a: Lanes3) -> Lanes:
+    """For lanes only."""
+    return minimum(minimum(a[0], a[1]), a[2])
+
+
+@inlined
 def evaluate(row: Vec4, point: Lanes3) -> Lanes:
     return dot(row, point) + row[3]
 

@@ -53,6 +53,8 @@ class View(Record):
 
 def camera_state(model: mujoco.MjModel, data: mujoco.MjData, camera: int) -> tuple[float, ...]:
     """Every number that `aim` depends on."""
+    if not 0 <= camera < model.ncam:
+        raise RendererError(f"no camera {camera}: the model has {model.ncam}")
     if model.cam_orthographic[camera]:
         refuse(f"orthographic cameras ({label(model, 'camera', camera)})")
     return (
@@ -153,19 +155,18 @@ def _sort_key(part: Part, view: View) -> float:
 
 
 @kernel
+def _measure_parts(scene: Scene, view: View) -> int:
+    transparent = 0
+    for index in range(scene.count):
+        view.distances[index] = _sort_key(scene.parts[index], view)
+        transparent += is_transparent(scene.parts[index], view) and is_drawn(scene, view, index)
+    return transparent
+
+
 def sort_parts(scene: Scene, view: View) -> int:
     """Sorts near to far, as MuJoCo sorts transparent parts. Returns how many of those there are."""
-    order, distances, transparent = view.order, view.distances, 0
-    for index in range(scene.count):
-        distances[index] = _sort_key(scene.parts[index], view)
-        transparent += is_transparent(scene.parts[index], view) and is_drawn(scene, view, index)
-    # Insertion sort, since the last frame's order is nearly right.
-    for end in range(1, scene.count):
-        index, at = order[end], end
-        while at and (distances[order[at - 1]], order[at - 1]) > (distances[index], index):
-            order[at] = order[at - 1]
-            at -= 1
-        order[at] = index
+    transparent = _measure_parts(scene, view)
+    view.order[:] = view.distances.argsort(kind="stable")
     return transparent
 
 

@@ -47,6 +47,10 @@ def gather_rows(array: NDArray[Any], starts: Lanes) -> Any:
     """A tuple of sixteen whose item `k` is `gather(array, starts + k)`, at far less cost."""
 
 
+def scatter_rows(array: NDArray[Any], starts: Lanes, values: tuple[Lanes, ...]) -> None:
+    """The reverse of `gather_rows`. Fewer than sixteen values are followed by zeros."""
+
+
 def prefetch(array: NDArray[Any], index: int) -> None:
     """Starts an item on its way to the cache. The index may be out of range."""
 

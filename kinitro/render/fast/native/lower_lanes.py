@@ -153,9 +153,8 @@ def _gather(builder: Any, array: Any, indices: Any) -> Any:
     return result
 
 
-def _gather_rows(builder: Any, array: Any, starts: Any) -> list[Any]:
-    """Transposes by swapping ever smaller blocks across the diagonal."""
-    rows = [_load(builder, array, start) for start in _each_lane(builder, starts)]
+def _transpose(builder: Any, rows: list[Any]) -> list[Any]:
+    """Swaps ever smaller blocks across the diagonal."""
     for block in (8, 4, 2, 1):
         low = [LANES + lane - block if lane & block else lane for lane in range(LANES)]
         high = [LANES + lane if lane & block else lane + block for lane in range(LANES)]
@@ -164,6 +163,17 @@ def _gather_rows(builder: Any, array: Any, starts: Any) -> list[Any]:
             for row in range(LANES)
         ]
     return rows
+
+
+def _gather_rows(builder: Any, array: Any, starts: Any) -> list[Any]:
+    return _transpose(builder, [_load(builder, array, at) for at in _each_lane(builder, starts)])
+
+
+def _scatter_rows(builder: Any, array: Any, starts: Any, values: Any) -> None:
+    columns = _core.cgutils.unpack_tuple(builder, values)
+    rows = _transpose(builder, columns + [FLOAT.llvm(None)] * (LANES - len(columns)))
+    for start, row in zip(_each_lane(builder, starts), rows, strict=True):
+        _store(builder, array, start, row)
 
 
 def _add_bytes(builder: Any, *values: Any) -> Any:
@@ -198,6 +208,7 @@ def _install_memory() -> None:
     _define(lanes.store, lambda a, i, v: (types.none, a, types.int64, _common(a.dtype)), _store)
     _define(lanes.gather, lambda a, i: (_common(a.dtype), a, INT), _gather)
     _define(lanes.gather_rows, lambda a, i: (types.UniTuple(FLOAT, LANES), a, INT), _gather_rows)
+    _define(lanes.scatter_rows, lambda a, i, t: (types.none, a, INT, t), _scatter_rows)
     _define(lanes.prefetch, lambda a, i: (types.none, a, types.int64), _prefetch)
     _define(lanes.spill, lambda v: (types.CPointer(v.scalar), v), _spill)
     _define(
