@@ -7,9 +7,19 @@ import mujoco
 import numpy as np
 from numpy.typing import NDArray
 
+MUJOCO_VERSION = "3.3.0"
+"""The one whose pictures the fast renderer draws."""
+
 
 class RendererError(Exception):
     """The renderer cannot draw this model, or cannot start on this machine."""
+
+
+def unsupported_mujoco() -> RendererError:
+    return RendererError(
+        f"cameras need MuJoCo {MUJOCO_VERSION}, and this is {mujoco.__version__}: "
+        f"pin mujoco=={MUJOCO_VERSION} in the family's requirements"
+    )
 
 
 class Frame(NamedTuple):

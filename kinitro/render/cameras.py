@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kinitro.errors import UsageError, nearest
-from kinitro.render.base import Renderer
+from kinitro.render.base import Renderer, unsupported_mujoco
 from kinitro.rl_interface import Observation
 from kinitro.spec import Camera
 
@@ -39,6 +39,8 @@ class CameraRig:
         depth: bool = False,
         upside_down: Collection[str] = (),
     ) -> None:
+        if names and not hasattr(model, "cam_orthographic"):
+            raise unsupported_mujoco()
         known = {model.camera(index).name: index for index in range(model.ncam)}
         for name in names:
             if name not in known:

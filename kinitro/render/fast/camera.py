@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from kinitro.render.base import Frame
 from kinitro.render.fast import canvas, fragments, raster
+from kinitro.render.fast.coverage import Target
 from kinitro.render.fast.lens import Lens
 from kinitro.render.fast.parts import EVERY_LAYER, MOVING, SETTLED
-from kinitro.render.fast.raster import Target
 from kinitro.render.fast.stage import Stage
 from kinitro.render.fast.view import (
     COLOUR,

@@ -3,12 +3,12 @@
 import numpy as np
 
 from kinitro.render.fast import footprints, fragments, raster, shadows
+from kinitro.render.fast.coverage import Target
 from kinitro.render.fast.fragments import Fragments, Tally, new_fragments, reserve
 from kinitro.render.fast.lights import Lights
 from kinitro.render.fast.lookups import darken, new_lookups, sort_lookups
 from kinitro.render.fast.palette import new_palette
 from kinitro.render.fast.parts import MOVING, Scene
-from kinitro.render.fast.raster import Target
 from kinitro.render.fast.shading import shade
 
 

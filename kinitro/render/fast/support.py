@@ -5,7 +5,7 @@ from typing import NoReturn
 import mujoco
 import numpy as np
 
-from kinitro.render.base import RendererError
+from kinitro.render.base import MUJOCO_VERSION, RendererError, unsupported_mujoco
 
 VISIBLE_GROUPS = 3
 """MuJoCo shows groups 0 to 2 by default."""
@@ -30,6 +30,8 @@ def check_size(width: int, height: int) -> None:
 
 
 def check_model(model: mujoco.MjModel) -> None:
+    if mujoco.__version__ != MUJOCO_VERSION:
+        raise unsupported_mujoco()
     spatial = model.wrap_type[model.tendon_adr] != mujoco.mjtWrap.mjWRAP_JOINT
     drawn = model.geom_group < VISIBLE_GROUPS
     channels = np.where(model.tex_type == mujoco.mjtTexture.mjTEXTURE_2D, 4, 3)
