@@ -12,6 +12,7 @@ from kinitro.render.fast.native.lanes import (
     bits,
     first_bit,
     floor,
+    gather,
     highest,
     ints,
     lane_numbers,
@@ -120,7 +121,7 @@ def _sort_pass(
         start = shadow * fragments.stride + at
         x, y = texel_centres(lights, load(fragments.texels, start))
         row, column = cell_of(lights, y, _ROWS) - bottom, cell_of(lights, x, _COLUMNS) - left
-        cells, xs, ys = spill(row * (right - left + 1) + column), spill(x), spill(y)
+        cells = spill(row * (right - left + 1) + column)
         while remaining:
             lane = first_bit(remaining)
             remaining &= remaining - 1
@@ -128,11 +129,7 @@ def _sort_pass(
             place = grid.starts[slot]
             grid.starts[slot] = place + 1
             if placing:
-                grid.x[place], grid.y[place] = xs[lane], ys[lane]
-                grid.depths[place], grid.sources[place] = (
-                    fragments.depths[start + lane],
-                    start + lane,
-                )
+                grid.sources[place] = start + lane
 
 
 @kernel
@@ -150,6 +147,13 @@ def sort_lookups(lights: Lights, shadow: int, fragments: Fragments, end: int, gr
         total += grid.starts[slot]
         grid.starts[slot] = total
     _sort_pass(lights, shadow, fragments, end, grid, True)
+    store(grid.sources, total, 0)
+    for at in range(0, total, LANES):
+        sources = load(grid.sources, at)
+        x, y = texel_centres(lights, gather(fragments.texels, sources))
+        store(grid.x, at, x)
+        store(grid.y, at, y)
+        store(grid.depths, at, gather(fragments.depths, sources))
     store(grid.depths, total, CLOSED)
     return total
 
