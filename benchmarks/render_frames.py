@@ -1,8 +1,9 @@
 """CPU time of the renderers alone, with no simulator or network in the figures.
 
-MUJOCO_GL=egl LP_NUM_THREADS=0 python -m benchmarks.render_frames
+MUJOCO_GL=egl LP_NUM_THREADS=0 python -m benchmarks.render_frames [--tasks NAME...]
 """
 
+import argparse
 import math
 import time
 from collections.abc import Iterable, Iterator
@@ -30,13 +31,14 @@ _EPISODES = 4
 _GL_FRAMES = 4
 
 
-def house() -> mujoco.MjModel:
-    """Nine rooms of 4 m with 900 primitives, a sun that casts shadows and a camera on a mocap."""
+def house(primitives: int = 900) -> mujoco.MjModel:
+    """Nine rooms of 4 m, a sun that casts shadows and a camera on a mocap."""
     random, geoms = np.random.default_rng(0), []
     for x, y in product((-4, 0, 4), repeat=2):
         geoms.append(f'<geom type="box" size="1.5 .05 1.3" pos="{x} {y + 2} 1.3"/>')
         geoms.append(f'<geom type="box" size=".05 1.5 1.3" pos="{x + 2} {y} 1.3"/>')
-        for kind in random.choice(["box", "box", "cylinder", "sphere", "capsule"], 98):
+        kinds = ["box", "box", "cylinder", "sphere", "capsule"]
+        for kind in random.choice(kinds, primitives // 9 - 2):
             place = random.uniform((x - 1.9, y - 1.9, 0), (x + 1.9, y + 1.9, 1))
             fields = {"pos": place, "size": random.uniform(0.03, 0.2, 3)}
             fields["rgba"] = np.append(random.uniform(0, 1, 3), 1)
@@ -88,25 +90,29 @@ def report(name: str, fast: list[list[float]], gl: list[list[float]]) -> None:
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--tasks", nargs="+", default=TASKS, metavar="NAME")
+    tasks = parser.parse_args().tasks
     library.load()
     print(f"CPU ms, kernels for {library.runnable_targets()[0]}\n")
     print("| work | constructor | first frame | mean frame | gl | ratio |")
     print("|---|---|---|---|---|---|")
     for size, cameras in VIEWS:
         fast, gl = [], []
-        for task in TASKS:
+        for task in tasks:
             env = make_env(task)
             episodes = chain(*(expert_episode(env, task) for _ in range(_EPISODES)))
             fast.append(measure(FastRenderer, env.model, episodes, size, cameras))
             few = islice(expert_episode(env, task), _GL_FRAMES)
             gl.append(measure(GlRenderer, env.model, few, size, cameras))
         report(f"{' + '.join(cameras)}, {size}x{size}", fast, gl)
-    model = house()
-    report(
-        "a walk through a house, 300x300",
-        [measure(FastRenderer, model, walk(model, 200), 300, ["ego"])],
-        [measure(GlRenderer, model, walk(model, _GL_FRAMES), 300, ["ego"])],
-    )
+    for primitives in 900, 5400:
+        model = house(primitives)
+        report(
+            f"a house of {primitives:,} primitives, 300x300",
+            [measure(FastRenderer, model, walk(model, 200), 300, ["ego"])],
+            [measure(GlRenderer, model, walk(model, _GL_FRAMES), 300, ["ego"])],
+        )
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from kinitro.render.base import RendererError
+from kinitro.render.cameras import CameraRig
 from kinitro.render.fast import FastRenderer
 from tests.render.scenes import FEATURES, STILL_LIFE, fresh_frames, load, xml
 
@@ -119,3 +120,23 @@ def test_closed_renderer():
     renderer.close()
     with pytest.raises(RendererError, match="closed"):
         renderer.render(data, [0])
+
+
+def test_a_flex_that_comes_into_view():
+    model, data = load(xml('<flexcomp name="a" count="2 2 1" spacing="1 1 1" dim="2" group="3"/>'))
+    with closing(FastRenderer(model, 8, 8, depth=False)) as renderer:
+        renderer.render(data, [0])
+        model.flex_group[:] = 0
+        with pytest.raises(RendererError, match="flexes"):
+            renderer.render(data, [0])
+
+
+def test_another_mujoco(monkeypatch):
+    model, _ = load(FEATURES["primitives"])
+    monkeypatch.setattr(mujoco, "__version__", "4.2.0")
+    advice = r"this is 4\.2\.0: pin mujoco==3\.3\.0"
+    with pytest.raises(RendererError, match=advice):
+        FastRenderer(model, 8, 8, depth=False)
+    monkeypatch.delattr(mujoco.MjModel, "cam_orthographic")
+    with pytest.raises(RendererError, match=advice):
+        CameraRig(model, ["any"], (8, 8), "gl")
