@@ -15,7 +15,7 @@ def _grow(work: str, command: Callable[[int], str]) -> None:
     """Ten times the input may take ten times as long, and hardly more memory."""
     costs = [command_cost(*command(size).split()) for size in _SIZES]
     _, usual, large = costs
-    note = "; ".join(f"{each.seconds:.1f} s ({each.cpu_seconds:.1f} CPU)" for each in costs)
+    note = "; ".join(f"{each.seconds:.1f} s" for each in costs)
     report(f"{work}: time", large.seconds / usual.seconds, "x", at_most=10, note=note)
     note = "; ".join(f"{each.megabytes:.0f} MB" for each in costs)
     report(f"{work}: memory", large.megabytes / usual.megabytes, "x", at_most=1.25, note=note)
@@ -23,7 +23,7 @@ def _grow(work: str, command: Callable[[int], str]) -> None:
 
 def _once(work: str, command: str) -> None:
     cost = command_cost(*command.split())
-    report(work, cost.seconds, "s", note=f"{cost.cpu_seconds:.1f} CPU; {cost.megabytes:.0f} MB")
+    report(work, cost.seconds, "s", note=f"{cost.megabytes:.0f} MB")
 
 
 def _measure(env_id: str, runtime: str, scratch: Path) -> None:

@@ -43,7 +43,7 @@ class Cost(NamedTuple):
     seconds: float
     cpu_seconds: float
     megabytes: float
-    """The peak of its largest process. Neither this nor the CPU time counts a container."""
+    """The peak of its largest process. Neither this nor the CPU time counts a simulator."""
 
 
 def command_cost(*arguments: object) -> Cost:

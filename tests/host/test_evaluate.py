@@ -16,7 +16,7 @@ import kinitro
 from kinitro import Entrant, KinitroError, RuntimeOptions
 from kinitro.errors import UsageError
 from kinitro.runs.plan import commitment
-from tests.support.commands import TOY, free_port, served
+from tests.support.commands import TOY, copy_family, free_port, served
 from tests.support.policies import PolicyServer, move, seek_goal
 
 
@@ -307,3 +307,23 @@ def test_a_file_option_that_is_absent_or_too_large_is_refused(project, score):
         file.truncate(200 << 20)
     with pytest.raises(UsageError, match="larger than 128 MiB"):
         score("toy/reach", "expert", options={"goals": "huge"})
+
+
+def test_a_resumed_run_keeps_no_worker_of_a_finished_family(project):
+    copy_family(TOY, project, "second")
+    earlier = set(psutil.Process().children())
+    serving = []
+
+    def stop(slot, result):
+        raise InterruptedError
+
+    def look(slot, result):
+        started = set(psutil.Process().children()) - earlier
+        serving.append([child.cwd().rpartition("/")[2].partition("-")[0] for child in started])
+
+    ids = ["toy/reach", "second/reach"]
+    arguments = {"episodes": 1, "workers": 1, "out": "run"}
+    with pytest.raises(InterruptedError):
+        kinitro.evaluate(ids, "idle", on_episode=stop, **arguments)
+    assert kinitro.evaluate(ids, "idle", on_episode=look, **arguments).complete
+    assert serving == [["second"]]

@@ -13,9 +13,8 @@ from kinitro.errors import KinitroError, UsageError
 from kinitro.host.concurrency import blocking
 from kinitro.host.families.catalog import Catalog
 from kinitro.host.runtimes import RuntimeOptions, open_runtime
-from kinitro.host.scoring.evaluation import MAX_WORKERS
 from kinitro.host.workers.fleet import Fleet
-from kinitro.host.workers.survey import open_fleet, survey
+from kinitro.host.workers.survey import MAX_WORKERS, open_fleet, survey
 from kinitro.results import Description
 from kinitro.runs.plan import MAX_EPISODES, FamilyRecord, draw_seed
 from kinitro.spec import Spec

@@ -26,6 +26,9 @@ async def dispatch(
     for fleet in fleets.values():
         writer.keep_files(fleet.shelf.contents)
     schedule = Schedule(writer.run.plan, writer.unscored(), contenders)
+    await together(
+        fleet.aclose() for family, fleet in fleets.items() if not schedule.unfinished[family]
+    )
 
     async def play(slot: Slot, fleet: Fleet) -> None:
         result = await Referee(writer, fleet, contenders[slot.entrant], slot).settle()

@@ -16,15 +16,14 @@ from kinitro.host.policies.entrants import Contender, Entrant, contenders
 from kinitro.host.runtimes import Runtime, RuntimeOptions, open_runtime
 from kinitro.host.scoring.dispatch import dispatch
 from kinitro.host.workers.fleet import Fleet
-from kinitro.host.workers.survey import open_fleet, survey
-from kinitro.results import Description, EpisodeResult
+from kinitro.host.workers.survey import open_fleet, survey, worker_count
+from kinitro.results import EpisodeResult
 from kinitro.runs.plan import MAX_EPISODES, FamilyRecord, Plan, Slot, draw_seed
 from kinitro.runs.store import DATABASE, Run
 from kinitro.runs.writer import new_folder_name, open_for_writing
 from kinitro.worker.policies.mapping import Layout
 
 log = logging.getLogger("kinitro")
-MAX_WORKERS = 4096
 
 
 async def evaluate_async(
@@ -66,24 +65,25 @@ async def evaluate_async(
         )
     except ValidationError as error:
         raise UsageError(first_problem(error)) from None
-    if workers is not None and not 1 <= workers <= MAX_WORKERS:
-        raise UsageError(f"workers must be from 1 to {MAX_WORKERS}, got {workers}")
     async with AsyncExitStack() as stack:
         place = await stack.enter_async_context(open_runtime(runtime))
         selection = Catalog(place.families()).select(envs)
+        # Each entrant gets a place of its own, so that a slow one holds up no other.
+        at_once = max(worker_count(place, workers), len(entrants))
         for entrant in entrants.values():
             await stack.enter_async_context(entrant.started())
         await together(entrant.reach(place, allow_dead) for entrant in entrants.values())
         remote = [entrant for entrant in entrants.values() if entrant.endpoint]
-        # Each entrant gets a place of its own, so that a slow one holds up no other.
-        at_once = max(workers or place.default_workers(), len(entrants))
         fleets: dict[str, Fleet] = {}
-        records: dict[str, FamilyRecord] = {}
         for family, globs in selection.items():
             useful = _useful_places(place, family, globs, episodes, entrants.values())
             fleet = open_fleet(place, family, min(at_once, useful or at_once))
             fleets[family.name] = await stack.enter_async_context(fleet)
-            fleets[family.name].start(1 if records else None)
+        # They start side by side. Later families need only one worker until their turn comes.
+        for turn, each in enumerate(fleets.values()):
+            each.start(1 if turn else None)
+        records: dict[str, FamilyRecord] = {}
+        for family, globs in selection.items():
             records[family.name] = await survey(
                 fleets[family.name],
                 globs,
@@ -120,9 +120,9 @@ async def _fit_mappings(
         raise UsageError(f"{fleet.family.name} has a loop of its own, which speaks only HTTP")
     if not images and any(mapping.cameras for mapping in mappings):
         raise UsageError('the mapping has "cameras", so --no-images cannot be used')
-    described = await fleet.call("describe", env_id=family.env_ids[0], options=family.options)
+    described = await fleet.describe(family.env_ids[0], family.options)
     for mapping in mappings:
-        Layout(mapping, Description.model_validate(described))
+        Layout(mapping, described)
         left_out = [
             each for each in family.env_ids if each.partition("/")[2] not in mapping.prompts
         ]

@@ -10,7 +10,7 @@ from kinitro.host.client import CallFailed, Unreachable
 from kinitro.host.policies.entrants import Contender
 from kinitro.host.workers.fleet import Fleet
 from kinitro.host.workers.foreign import foreign_arguments, foreign_result
-from kinitro.results import UNSCORED_FAULTS, Description, Details, EpisodeResult, RecordedAction
+from kinitro.results import UNSCORED_FAULTS, Details, EpisodeResult, RecordedAction
 from kinitro.runs.plan import Slot, policy_seed
 from kinitro.runs.writer import RunWriter
 
@@ -71,10 +71,8 @@ class Referee:
         if recurrence == "platform":
             return crash
         # A simulator that fails as soon with nobody touching it is broken by itself.
-        spec = await self._fleet.call(
-            "describe", env_id=self._slot.env_id, options=self._family.options
-        )
-        idle = Description.model_validate(spec).action.idle().model_dump()
+        spec = await self._fleet.describe(self._slot.env_id, self._family.options)
+        idle = spec.action.idle().model_dump()
         if await self._replay([idle] * len(actions)) is not None:
             return crash
         error = f"its actions break the simulator each time: {crash.error}"

@@ -9,6 +9,7 @@ from kinitro.host.concurrency import blocking, together
 from kinitro.host.runtimes import RuntimeOptions, open_runtime
 from kinitro.host.scoring.referee import ATTEMPTS
 from kinitro.host.workers.reopen import Reopened, reopen, scene_of
+from kinitro.host.workers.survey import worker_count
 from kinitro.results import UNSCORED_FAULTS, EpisodeResult
 from kinitro.runs.plan import commitment
 from kinitro.runs.store import Run, StoredEpisode
@@ -44,7 +45,7 @@ async def verify_async(
 
     async with open_runtime(runtime) as place:
         for name, positions in sound.items():
-            at_once = min(workers or place.default_workers(), len(positions))
+            at_once = min(worker_count(place, workers), len(positions))
             async with reopen(run, name, place, at_once, families) as reopened:
                 # Workers share one queue, so they change task together and seldom.
                 queue = iter(positions)

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import aclosing, asynccontextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -15,6 +15,7 @@ from kinitro.host.logs import with_tail
 from kinitro.host.runtimes import Runtime
 from kinitro.host.workers.shelf import Shelf
 from kinitro.host.workers.worker import Worker
+from kinitro.results import Description
 
 log = logging.getLogger("kinitro")
 _LONGEST_BACKOFF = 15.0
@@ -81,6 +82,12 @@ class Fleet:
             except CallFailed as error:
                 problem = f"{self.family.name}: {error}"
                 raise CallFailed(with_tail(problem, await worker.launch.log())) from None
+
+    async def describe(
+        self, env_id: str, options: Mapping[str, Any], start_cameras: bool = False
+    ) -> Description:
+        arguments = {"env_id": env_id, "options": dict(options), "start_cameras": start_cameras}
+        return Description.model_validate(await self.call("describe", **arguments))
 
     async def aclose(self) -> None:
         if not self._closed:

@@ -83,7 +83,7 @@ async def describe(
                 health = worker.health
             spec = None
             if health and health.platform_loop:
-                spec = await fleet.call("describe", env_id=env_id, options=dict(options))
+                spec = await fleet.describe(env_id, options)
     return Info(env_id=env_id, metadata=health.staged.metadata if health else None, spec=spec)
 
 

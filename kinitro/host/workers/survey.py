@@ -9,8 +9,15 @@ from kinitro.host.families.catalog import Family, match_ids
 from kinitro.host.runtimes import Runtime
 from kinitro.host.workers.fleet import Fleet
 from kinitro.host.workers.foreign import ONLY_TASK, evaluate_signature, own_ids
-from kinitro.results import Description
 from kinitro.runs.plan import FamilyRecord
+
+MAX_WORKERS = 4096
+
+
+def worker_count(runtime: Runtime, asked: int | None) -> int:
+    if asked is not None and not 1 <= asked <= MAX_WORKERS:
+        raise UsageError(f"workers must be from 1 to {MAX_WORKERS}, got {asked}")
+    return asked or runtime.default_workers()
 
 
 @asynccontextmanager
@@ -52,11 +59,7 @@ async def survey(
         health, image = worker.health, worker.launch.image
     verifiable = health is not None and health.platform_loop
     if verifiable:
-        description = Description.model_validate(
-            await fleet.call(
-                "describe", env_id=env_ids[0], options=dict(options), start_cameras=start_cameras
-            )
-        )
+        description = await fleet.describe(env_ids[0], options, start_cameras)
         if needs_expert and not description.has_expert:
             raise UsageError(f"{fleet.family.name} has no expert")
         options = description.options
