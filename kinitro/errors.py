@@ -59,7 +59,7 @@ def first_problem(error: ValidationError) -> str:
 def nearest(name: str, known: Iterable[str]) -> str:
     """A sentence that suggests what a mistyped `name` was meant to be."""
     names = sorted(known)
-    if close := difflib.get_close_matches(name, names, n=1):
+    if close := difflib.get_close_matches(name[:_LINE_LIMIT], names, n=1):
         return f"Did you mean {close[0]!r}?"
     shown = ", ".join(names[:12]) + (", ..." if len(names) > 12 else "")
     return f"There are: {shown or 'none'}."

@@ -327,3 +327,19 @@ def test_a_resumed_run_keeps_no_worker_of_a_finished_family(project):
         kinitro.evaluate(ids, "idle", on_episode=stop, **arguments)
     assert kinitro.evaluate(ids, "idle", on_episode=look, **arguments).complete
     assert serving == [["second"]]
+
+
+def test_a_task_that_cannot_load_is_refused_before_any_run(project):
+    source = project / "environments/toy/env.py"
+    refusal = """
+    def __init__(self, task, options):
+        if task == "graded":
+            raise UsageError("it needs a download")
+        super().__init__(task, options)
+
+    def reset("""
+    text = source.read_text().replace("\n    def reset(", refusal)
+    source.write_text(f"from kinitro.errors import UsageError\n{text}")
+    with pytest.raises(UsageError, match="it needs a download"):
+        kinitro.evaluate(["toy/reach", "toy/graded"], "idle", workers=1, out="run")
+    assert not (project / "run").exists()

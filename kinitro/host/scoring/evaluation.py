@@ -77,24 +77,27 @@ async def evaluate_async(
         fleets: dict[str, Fleet] = {}
         for family, globs in selection.items():
             useful = _useful_places(place, family, globs, episodes, entrants.values())
-            fleet = open_fleet(place, family, min(at_once, useful or at_once))
-            fleets[family.name] = await stack.enter_async_context(fleet)
+            opening = open_fleet(place, family, min(at_once, useful or at_once))
+            fleets[family.name] = await stack.enter_async_context(opening)
         # They start side by side. Later families need only one worker until their turn comes.
-        for turn, each in enumerate(fleets.values()):
-            each.start(1 if turn else None)
+        for turn, fleet in enumerate(fleets.values()):
+            fleet.start(1 if turn else None)
         records: dict[str, FamilyRecord] = {}
         for family, globs in selection.items():
-            records[family.name] = await survey(
-                fleets[family.name],
+            fleet = fleets[family.name]
+            record = records[family.name] = await survey(
+                fleet,
                 globs,
                 options or {},
                 start_cameras=images and bool(remote),
                 needs_expert="expert" in outline.entrants.values(),
             )
-            await _fit_mappings(fleets[family.name], records[family.name], remote, images)
-            if records[family.name].verifiable:
+            await _fit_mappings(fleet, record, remote, images)
+            if record.verifiable:
+                # The survey tried the first id. Loading every task would be slow.
+                await fleet.describe(record.env_ids[-1], record.options)
                 for entrant in remote:
-                    await entrant.reach_from(fleets[family.name], allow_dead)
+                    await entrant.reach_from(fleet, allow_dead)
         plan = outline.model_copy(update={"families": records})
         if plan.size > MAX_EPISODES:
             raise UsageError(f"a run has at most {MAX_EPISODES:,} episodes; this has {plan.size:,}")
