@@ -1,5 +1,7 @@
 """A family's `metadata.json`: the one place where facts about it stand."""
 
+import json
+from collections import Counter
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
 
@@ -13,28 +15,40 @@ from pydantic import (
     model_validator,
 )
 
-from kinitro.errors import KinitroError, first_problem, nearest
+from kinitro.errors import KinitroError, first_problem, nearest, one_line
 
 STAGED_METADATA = "kinitro-family.json"
 """Where a staged context keeps its `StagedFamily`."""
 STAGED_METADATA_VARIABLE = "KINITRO_STAGED_FAMILY"
 """Names that file under `kinitro env python`, which may import a checkout's package."""
 
+MAX_FILE_BYTES = 1 << 20
+MAX_TASKS = 10_000
+
 Model = TypeVar("Model", bound=BaseModel)
 Seconds = Annotated[float, Field(gt=0, le=86_400)]
 Rate = Annotated[float, Field(ge=0, le=1)]
-TaskName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]*$")]
+TaskName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]*$", max_length=200)]
 RateName = Literal["expert_at_least", "idle_at_most", "random_at_most"]
 
 
 def _distinct(names: list[str]) -> list[str]:
     if len(set(names)) < len(names):
-        raise ValueError(f"{max(names, key=names.count)!r} is listed twice")
+        [(name, _)] = Counter(names).most_common(1)
+        raise ValueError(one_line(f"{name!r} is listed twice"))
     return names
 
 
 class _Section(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _knows_each_key(cls, fields: Any) -> Any:
+        if isinstance(fields, dict) and cls.model_config["extra"] == "forbid":
+            for key in sorted(fields.keys() - cls.model_fields.keys()):
+                raise ValueError(f"unknown key {key[:60]!r}. {nearest(key[:60], cls.model_fields)}")
+        return fields
 
 
 class Deadlines(_Section):
@@ -72,8 +86,10 @@ class Metadata(_Section):
     name: str = Field(description="A title for people. Ids use the folder's name.")
     description: str = ""
     version: PositiveInt = Field(default=1, description="Raised whenever behaviour changes.")
-    tasks: Annotated[list[TaskName], AfterValidator(_distinct)] = []
-    python: str = Field(default=">=3.11", description="For the process runtime, as uv takes it.")
+    tasks: Annotated[list[TaskName], Field(max_length=MAX_TASKS), AfterValidator(_distinct)] = []
+    python: str = Field(
+        default=">=3.11", pattern=r"^\PC+$", description="For the process runtime, as uv takes it."
+    )
     max_timesteps: PositiveInt = 500
     deadlines: Deadlines = Deadlines()
     replay: Literal["exact", "tolerant"] = "exact"
@@ -121,13 +137,23 @@ class StagedFamily(_Section):
         return [f"{self.family}/{task}" for task in self.metadata.tasks]
 
 
-def read_json_file(path: Path, model: type[Model]) -> Model:
+def read_json_file(path: Path, model: type[Model], limit: int = MAX_FILE_BYTES) -> Model:
     """Read a file that a person saved. An error names the file and the place in it."""
     try:
-        return model.model_validate_json(path.read_text(encoding="utf-8-sig"))
+        with path.open("rb") as file:
+            content = file.read(limit + 1)
+        if len(content) > limit:
+            raise ValueError(f"the file is larger than {limit >> 20} MiB")
+        text = content.decode("utf-8-sig")
+        document = model.model_validate_json(text)
+        # Of a key that stands twice, pydantic takes the last without a word.
+        json.loads(text, object_pairs_hook=lambda pairs: _distinct([key for key, _ in pairs]))
+        return document
     except OSError as error:
         raise KinitroError(f"{path}: {error.strerror}") from error
     except UnicodeDecodeError as error:
         raise KinitroError(f"{path}: byte {error.start} is not UTF-8; save it as UTF-8") from error
     except ValidationError as error:
         raise KinitroError(f"{path}: {first_problem(error)}") from error
+    except ValueError as error:
+        raise KinitroError(f"{path}: {error}") from error

@@ -9,7 +9,7 @@ A gripper is 0 when open and 1 when closed. The instruction is `extra["task_prom
 import base64
 import math
 from collections.abc import Iterable, Mapping
-from typing import Annotated, Any, Final, Literal, Self, TypeVar
+from typing import Annotated, Any, Final, Literal, Self, TypeVar, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -71,6 +71,9 @@ class ActionKeys:
 
 
 _ImageDtype = Literal["uint8", "uint16", "float16", "float32", "float64"]
+_DTYPES: Final = get_args(_ImageDtype)
+MAX_IMAGE_SIDE: Final = 16_384
+_Side = Annotated[int, Field(gt=0, le=MAX_IMAGE_SIDE, strict=True)]
 
 
 class EncodedImage(BaseModel):
@@ -79,7 +82,7 @@ class EncodedImage(BaseModel):
     model_config = ConfigDict(extra="forbid", hide_input_in_errors=True)
 
     data: str | bytes = Field(description="Base64 text in JSON; the bytes themselves in msgpack.")
-    shape: list[Annotated[int, Field(gt=0, strict=True)]] = Field(min_length=2, max_length=3)
+    shape: list[_Side] = Field(min_length=2, max_length=3)
     dtype: _ImageDtype = "uint8"
 
 
@@ -92,8 +95,12 @@ def encode_image(image: NDArray[Any]) -> dict[str, Any]:
 
 def _raw_image(image: NDArray[Any]) -> dict[str, Any]:
     dtype = image.dtype
-    if dtype.kind not in "uf":
-        raise ValueError(f"an image holds unsigned integers or floats, not {dtype}")
+    if dtype.type.__name__ not in _DTYPES:
+        raise ValueError(f"an image holds one of {', '.join(_DTYPES)}, not {dtype}")
+    if image.ndim not in (2, 3) or not image.size or max(image.shape) > MAX_IMAGE_SIDE:
+        raise ValueError(
+            f"an image has 2 or 3 sides, each from 1 to {MAX_IMAGE_SIDE}; got {image.shape}"
+        )
     return {
         "data": image.astype(dtype.newbyteorder("<"), copy=False).tobytes(),
         "shape": list(image.shape),

@@ -1,14 +1,23 @@
 """The machine-readable contract between an environment and a policy."""
 
 import math
+import re
 from functools import cached_property
-from typing import Self
+from typing import Annotated, Literal, Self
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, PositiveInt, model_validator
+from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, model_validator
 
 from kinitro.errors import InvalidAction, one_line
-from kinitro.rl_interface import Action, Observation
+from kinitro.rl_interface import MAX_IMAGE_SIDE, Action, Observation
+
+MAX_LENGTH = 1 << 20
+"""Of a channel, a text and a list of labels."""
+MAX_CHANNELS = 4096
+"""Of each kind."""
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_Length = Annotated[int, Field(gt=0, le=MAX_LENGTH)]
+_Side = Annotated[int, Field(gt=0, le=MAX_IMAGE_SIDE)]
 
 
 class _Part(BaseModel):
@@ -43,7 +52,7 @@ class Pose(_Part):
 class Channel(_Part):
     """A list of floats. A bound is one number for all, one for each, or null for none."""
 
-    shape: tuple[PositiveInt]
+    shape: tuple[_Length]
     low: FiniteFloat | list[FiniteFloat | None] | None = None
     high: FiniteFloat | list[FiniteFloat | None] | None = None
     unit: str = ""
@@ -57,19 +66,20 @@ class Channel(_Part):
     @cached_property
     def bounds(self) -> tuple[list[float], list[float]]:
         """The lower and upper limit of each value, infinite where there is none."""
-
-        def spread(bound: float | list[float | None] | None, absent: float) -> list[float]:
-            values = bound if isinstance(bound, list) else [bound] * self.shape[0]
-            return [absent if value is None else value for value in values]
-
-        return spread(self.low, -math.inf), spread(self.high, math.inf)
+        [count] = self.shape
+        return _spread(self.low, count, -math.inf), _spread(self.high, count, math.inf)
 
     @model_validator(mode="after")
     def _bounds_fit(self) -> Self:
-        low, high = self.bounds
-        if not len(low) == len(high) == self.shape[0]:
+        lengths = {len(bound) for bound in (self.low, self.high) if isinstance(bound, list)}
+        if lengths - {self.shape[0]}:
             raise ValueError(f"low and high need one number, or {self.shape[0]}")
-        if any(lower > upper for lower, upper in zip(low, high, strict=True)):
+        # Not by `bounds`, or a few bytes that declare a long channel would cost megabytes.
+        count = max(lengths, default=1)
+        pairs = zip(
+            _spread(self.low, count, -math.inf), _spread(self.high, count, math.inf), strict=True
+        )
+        if any(lower > upper for lower, upper in pairs):
             raise ValueError("low is above high")
         return self
 
@@ -97,10 +107,15 @@ class Channel(_Part):
         )
 
 
+def _spread(bound: float | list[float | None] | None, count: int, absent: float) -> list[float]:
+    values = bound if isinstance(bound, list) else [bound] * count
+    return [absent if value is None else value for value in values]
+
+
 class Choice(_Part):
     """An integer that indexes `labels`. The first label should mean "do nothing"."""
 
-    labels: list[str] = Field(min_length=1)
+    labels: list[str] = Field(min_length=1, max_length=MAX_LENGTH)
     description: str = ""
     required: bool = True
 
@@ -108,21 +123,23 @@ class Choice(_Part):
 class Text(_Part):
     """A string in `Action.extra`."""
 
-    max_length: PositiveInt
+    max_length: _Length
     description: str = ""
     required: bool = True
 
 
 class Camera(_Part):
-    shape: tuple[PositiveInt, PositiveInt, PositiveInt] = Field(description="Height, width, 3.")
+    shape: tuple[_Side, _Side, Literal[3]] = Field(description="Height, width, 3.")
     depth: bool = Field(default=False, description="Whether a depth image comes too.")
     description: str = ""
 
 
 class ObservationSpec(_Part):
-    proprio: dict[str, Channel] = {}
-    cameras: dict[str, Camera] = {}
-    extra: dict[str, str] = Field(default={}, description="What each key of `extra` holds.")
+    proprio: dict[str, Channel] = Field(default={}, max_length=MAX_CHANNELS)
+    cameras: dict[str, Camera] = Field(default={}, max_length=MAX_CHANNELS)
+    extra: dict[str, str] = Field(
+        default={}, max_length=MAX_CHANNELS, description="What each key of `extra` holds."
+    )
 
     def problems(self, observation: Observation) -> list[str]:
         """Each way in which `observation` departs from this spec."""
@@ -152,9 +169,9 @@ class ObservationSpec(_Part):
 
 
 class ActionSpec(_Part):
-    continuous: dict[str, Channel] = {}
-    discrete: dict[str, Choice] = {}
-    extra: dict[str, Text] = {}
+    continuous: dict[str, Channel] = Field(default={}, max_length=MAX_CHANNELS)
+    discrete: dict[str, Choice] = Field(default={}, max_length=MAX_CHANNELS)
+    extra: dict[str, Text] = Field(default={}, max_length=MAX_CHANNELS)
 
     def admit(self, action: Action) -> Action:
         """The action as a simulator may take it: checked, clipped and in the spec's order.
@@ -183,6 +200,8 @@ class ActionSpec(_Part):
         for key, text in self.extra.items():
             words = action.extra.get(key)
             if isinstance(words, str) and len(words) <= text.max_length:
+                if _SURROGATE.search(words):
+                    raise _refusal(key, "text that UTF-8 can hold", words)
                 extra[key] = words
             elif words is not None or text.required:
                 raise _refusal(key, f"text of at most {text.max_length} characters", words)
@@ -233,7 +252,7 @@ def _refusal(key: str, expected: str, got: object, counted: bool = False) -> Inv
 class Spec(_Part):
     """Every channel and camera of an environment. The same for all of its episodes."""
 
-    control_hz: float = Field(gt=0, description="Actions for each simulated second.")
+    control_hz: FiniteFloat = Field(gt=0, description="Actions for each simulated second.")
     observation: ObservationSpec
     action: ActionSpec
     base: Pose | None = Field(

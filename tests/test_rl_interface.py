@@ -44,7 +44,8 @@ def test_the_wire_form_is_base64_of_the_raw_bytes():
     [
         ({"shape": [2, 4, 4]}, "has 32 bytes, got 24"),
         ({"shape": [-1, 4, 3]}, "greater than 0"),
-        ({"shape": [10**9, 10**9, 3]}, "got 24"),
+        ({"shape": [10**4, 10**4, 3]}, "got 24"),
+        ({"shape": [10**9, 10**9, 3]}, "less than or equal to 16384"),
         ({"dtype": "object"}, "dtype"),
         ({"data": "not base64!"}, "base64"),
     ],

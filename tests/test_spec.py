@@ -31,6 +31,7 @@ GOOD = {"continuous": {"move": [0, 1]}, "discrete": {"use": 1}, "extra": {"say":
         ({"discrete": {"use": 2}}, "'use': expected an integer from 0 to 1, got 2"),
         ({"discrete": {"use": 0, "x": 0}}, "unknown discrete channel 'x'; expected: use"),
         ({"extra": {"say": "hello"}}, "at most 3 characters"),
+        ({"extra": {"say": "\ud800"}}, "text that UTF-8 can hold"),
         ({"extra": {"say": 3}}, "'say': expected text"),
     ],
 )

@@ -3,6 +3,7 @@
 import itertools
 import logging
 import math
+import re
 from collections.abc import Collection
 from typing import Annotated, Any, TypeVar
 
@@ -25,14 +26,18 @@ def _names(value: Any) -> Any:
 
 
 def _width_and_height(value: Any) -> Any:
-    if isinstance(value, str) and "x" in value.lower():
-        return value.lower().split("x")
-    return (value, value) if isinstance(value, int | str) else value
+    if not isinstance(value, int | str):
+        return value
+    if not (sides := re.fullmatch(r"\s*(\d+)\s*(?:[xX]\s*(\d+)\s*)?", str(value))):
+        raise ValueError("expected a size like 224 or 320x240")
+    return sides[1], sides[2] or sides[1]
 
 
 _Side = Annotated[int, Field(ge=8, le=2048)]
 CameraNames = Annotated[
-    tuple[str, ...], BeforeValidator(_names), Field(description="Names, separated by commas.")
+    tuple[str, ...],
+    Field(max_length=64, fail_fast=True, description="Names, separated by commas."),
+    BeforeValidator(_names),
 ]
 ImageSize = Annotated[
     tuple[_Side, _Side],

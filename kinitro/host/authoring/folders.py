@@ -8,7 +8,7 @@ from pathlib import Path
 
 from kinitro.errors import KinitroError, UsageError
 from kinitro.host.building.venvs import ensure_venv, lock
-from kinitro.host.families.catalog import BUNDLE, FAMILY_NAME, Catalog, Family
+from kinitro.host.families.catalog import BUNDLE, FAMILY_NAME, NAME_RULE, Catalog, Family
 from kinitro.host.families.staging import stage
 from kinitro.host.runtimes.process import Installation
 from kinitro.host.settings import Settings
@@ -21,8 +21,7 @@ TEMPLATE = BUNDLE / "_template"
 def new_family(name: str) -> Path:
     if not FAMILY_NAME.fullmatch(name) or name.startswith("_"):
         raise UsageError(
-            f"{name!r} cannot name a family: start with a letter or digit, "
-            "and use ASCII letters, digits, '-', '_' and '.'"
+            f"{name!r} cannot name a family: start with a letter or digit, and use {NAME_RULE}"
         )
     folder = Path("environments", name)
     if os.path.lexists(folder):

@@ -2,17 +2,18 @@
 
 import codecs
 import fnmatch
+import os
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, ConfigDict, RootModel, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, RootModel, ValidationError, model_validator
 
 import kinitro
-from kinitro.errors import KinitroError, UsageError, first_problem, nearest
+from kinitro.errors import KinitroError, UsageError, first_problem, nearest, one_line
 from kinitro.metadata import HandWrittenMetadata, Metadata, read_json_file
 
 PACKAGE = Path(kinitro.__file__).parent
@@ -24,14 +25,24 @@ _USES_THE_WORKER = re.compile(
     rb"^\s*(from|import)\s+kinitro\.worker\b|^\s*from\s+kinitro\s+import\b[^#\n]*\bworker\b",
     re.MULTILINE,
 )
-FAMILY_NAME = re.compile(r"_?[A-Za-z0-9][A-Za-z0-9_.-]*")
+FAMILY_NAME = re.compile(r"_?[A-Za-z0-9][A-Za-z0-9_.-]{0,99}")
+NAME_RULE = "up to 100 ASCII letters, digits, '-', '_' and '.'"
+MAX_REGISTRY_ENTRIES = 10_000
+_Registry = RootModel[Annotated[dict[str, Any], Field(max_length=MAX_REGISTRY_ENTRIES)]]
 
 
 class _Entry(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     folder: Path | None = None
-    image: str | None = None
+    image: str | None = Field(default=None, pattern=r"^\S+$")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _an_object(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            raise ValueError('expected {"image": ...} or {"folder": ...}')
+        return given
 
     @model_validator(mode="after")
     def _somewhere(self) -> Self:
@@ -54,11 +65,11 @@ class Family:
         if self.problem:
             raise KinitroError(self.problem)
         if not FAMILY_NAME.fullmatch(self.name):
-            raise KinitroError(
-                f"{self.name!r} cannot name a family: use ASCII letters, digits, '-', '_' and '.'"
-            )
+            raise KinitroError(f"{self.name[:120]!r} cannot name a family: use {NAME_RULE}")
         if self.folder is None:
             return None
+        if not os.path.isdir(self.folder):  # noqa: PTH112 (Path's raises if a name is too long)
+            raise KinitroError(one_line(f"{self.name}: there is no folder {self.folder}"))
         if missing := [name for name in FAMILY_FILES if not (self.folder / name).is_file()]:
             raise KinitroError(f"{self.folder} lacks {', '.join(missing)}")
         model = HandWrittenMetadata if self.hand_written else Metadata
@@ -149,7 +160,7 @@ class Catalog:
 
     def _read_registry(self, path: Path) -> None:
         try:
-            entries = read_json_file(path, RootModel[dict[str, Any]]).root
+            entries = read_json_file(path, _Registry).root
         except KinitroError as error:
             self.problems.append(str(error))
             return
@@ -157,12 +168,14 @@ class Catalog:
             try:
                 entry = _Entry.model_validate(fields)
             except ValidationError as error:
-                problem = f"{path}: {name}: {first_problem(error)}"
+                problem = f"{path}: {one_line(name)}: {first_problem(error)}"
                 self.families[name] = Family(name, problem=problem)
                 continue
             found = path.parent / "environments" / name
             folder = path.parent / entry.folder if entry.folder else found
-            has_folder = entry.folder is not None or found.is_dir()
+            has_folder = entry.folder is not None or (
+                FAMILY_NAME.fullmatch(name) and found.is_dir()
+            )
             self.families[name] = Family(name, folder if has_folder else None, entry.image)
 
 
