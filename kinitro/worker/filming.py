@@ -48,13 +48,13 @@ class Filming(Workbench):
 
         Steps are skipped evenly to keep under `max_fps`. The last is always shown.
         """
-        actions = actions or []
+        actions, chosen = actions or [], self._checked_options(options)
         scene = env_id, seed, options, actions, max_timesteps
         paused, self._paused = self._paused, None
         if paused is not None and paused[0] == (scene, start) and paused[1].env is self._env:
             episode = paused[1]
         else:
-            env = self._open(self._checked_id(env_id), self._checked_options(options), True)
+            env = self._open(self._checked_id(env_id), chosen, True)
             limits = Limits.of(self._family.metadata, max_timesteps)
             episode = Episode(env, limits, monitor=self._monitor)
             episode.reset(seed)

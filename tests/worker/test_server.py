@@ -1,7 +1,10 @@
 """The worker protocol, against a real worker process."""
 
+import base64
+import io
 import json
 import time
+import zipfile
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
@@ -67,8 +70,13 @@ def test_methods_are_listed_and_callable_by_position_and_by_path(toy_worker):
         ("evaluate", {"policy": "best"}, "policy"),
         ("evaluate", {"policy": None}, "either base_url or policy"),
         ("evaluate", {"seed": -1}, "seed"),
-        ("evaluate", {"seed": 2**70}, "64-bit"),
+        ("evaluate", {"seed": 2**70}, "seed"),
         ("evaluate", {"speed": 1}, "speed"),
+        ("evaluate", {"timeout": -100}, "timeout"),
+        ("evaluate", {"attempt_id": "a" * 257}, "at most 256"),
+        ("e" * 257, {}, "at most 256"),
+        ("evaluate", {"options": {"goals": __file__}}, "not a path"),
+        ("evaluate", {"options": {"goals": {"name": "a/", "data": "AAAA"}}}, "needs a zip"),
         ("evaluate", {"policy": None, "base_url": "file:///etc/passwd"}, "starts with http"),
     ],
 )
@@ -79,7 +87,45 @@ def test_a_wrong_call_is_refused_and_not_scored(toy_worker, method, change, comp
 
 
 def test_an_oversized_request_is_refused(toy_worker):
-    assert toy_worker.http.post("/call", content=b" " * (129 << 20)).status_code == 413
+    reply = toy_worker.http.post("/call", content=b" " * (129 << 20))
+    assert (reply.status_code, reply.json()["error"]) == (413, "the request is larger than 128 MiB")
+
+
+@pytest.mark.parametrize(
+    ("value", "complaint"),
+    [
+        ("NaN", "not valid JSON"),
+        ("1e999", "not valid JSON"),
+        (r'"\ud800"', "not valid JSON"),
+        ("[" * 260 + "]" * 260, "nested"),
+        ("[" * 100_000 + "]" * 100_000, "depth"),
+    ],
+    ids=lambda text: text[:8],
+)
+def test_what_json_cannot_carry_is_refused_and_never_read_as_a_default(
+    toy_worker, value, complaint
+):
+    body = f'{{"task_id": 0, "policy": "idle", "max_timesteps": {value}}}'
+    headers = {"Content-Type": "application/json"}
+    reply = toy_worker.http.post("/evaluate", content=body, headers=headers)
+    assert reply.status_code == 400
+    assert complaint in reply.json()["error"]
+
+
+def test_a_folder_that_unpacks_past_the_limit_is_refused(toy_worker):
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("one", "1")
+        archive.filelist[0].file_size = 1 << 30
+    goals = {"name": "a/", "data": base64.b64encode(packed.getvalue()).decode()}
+    reply = toy_worker.post("evaluate", task_id=0, policy="idle", options={"goals": goals})
+    assert reply.json()["error"] == "option goals: the folder is larger than 128 MiB"
+
+
+def test_a_file_option_reaches_the_fresh_process_of_a_check(toy_worker):
+    digest = toy_worker.http.post("/files", content=b"3").json()["sha256"]
+    options = {"goals": {"name": "goal", "sha256": digest}}
+    assert toy_worker.call("check", name="seed-repeats", options=options)["status"] == "passed"
 
 
 def test_a_policy_gets_the_spec_but_no_trace_of_the_scene(toy_worker):

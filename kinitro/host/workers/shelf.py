@@ -1,12 +1,11 @@
 """The content of a fleet's file options, ready to send to any worker that lacks it."""
 
-import hashlib
 import os
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-from kinitro.attachments import read_path
+from kinitro.attachments import keep, read_path
 from kinitro.errors import UsageError
 
 
@@ -30,7 +29,5 @@ class Shelf:
                 name, content = read_path(path)
             except ValueError as error:
                 raise UsageError(f"option {option}: {error}") from error
-            digest = hashlib.sha256(content).hexdigest()
-            self.contents[digest] = content
-            self._references[path] = {"name": name, "sha256": digest}
+            self._references[path] = {"name": name, "sha256": keep(content, self.contents)}
         return self._references[path]

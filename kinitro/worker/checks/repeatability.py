@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel
 
+from kinitro.attachments import received, with_content
 from kinitro.metadata import StagedFamily
 from kinitro.worker.checks.outcome import Failed
 from kinitro.worker.checks.subject import Subject
@@ -126,7 +127,7 @@ def _record_in_a_fresh_process(subject: Subject) -> Trace:
     request = Request(
         family=subject.bench._family,
         env_id=subject.env_id,
-        options=subject.options.model_dump(mode="json"),
+        options=with_content(subject.options.model_dump(mode="json"), received),
     )
     subject.monitor.enter("load", 0, _FRESH_PROCESS_SECONDS)
     with tempfile.TemporaryDirectory() as folder:

@@ -6,12 +6,12 @@ import logging
 import time
 from collections import OrderedDict
 from contextlib import AsyncExitStack
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import orjson
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, NonNegativeFloat, StringConstraints, ValidationError
 
-from kinitro.attachments import MAX_ATTACHMENT_BYTES, digests_in
+from kinitro.attachments import MAX_ATTACHMENT_BYTES, digests_in, keep
 from kinitro.errors import Blame, UsageError, first_problem, nearest, one_line
 from kinitro.metadata import StagedFamily
 from kinitro.results import Details, EpisodeResult
@@ -24,13 +24,15 @@ from kinitro.worker.server.slots import Death, Pool
 
 log = logging.getLogger("kinitro.worker")
 REMEMBERED_ATTEMPTS = 128
+MAX_NAME_LENGTH = 256
 # affinetes' own default and margin, for a method that keeps no deadlines of its own.
 _CALL_SECONDS = 1800.0
 _CALL_MARGIN = 10.0
+MethodName = Annotated[str, StringConstraints(max_length=MAX_NAME_LENGTH)]
 
 
 class Call(BaseModel):  # type: ignore[no-redef]  # mypy's plugin has a "kwargs" of its own.
-    method: str
+    method: MethodName
     args: list[Any] = []
     kwargs: dict[str, Any] = {}
 
@@ -55,7 +57,7 @@ class _Supervised(BaseModel, hide_input_in_errors=True):
     base_url: str | None = None
     policy_headers: dict[str, str] | None = None
     policy_mapping: ServerMapping | None = None
-    timeout: float | None = None
+    timeout: NonNegativeFloat | None = None
     record: bool = False
 
 
@@ -63,6 +65,7 @@ class Caller:
     def __init__(self, family: StagedFamily, offer: Offer, pool: Pool) -> None:
         self._family = family
         self._parameters = {method.name: method.parameters for method in offer.methods}
+        self._file_options = offer.file_options
         self._pool = pool
         self._gates = PolicyGates(pool.size)
         self._attempts: OrderedDict[str, tuple[bytes, asyncio.Task[Answer]]] = OrderedDict()
@@ -70,8 +73,7 @@ class Caller:
 
     def keep(self, content: bytes) -> str:
         """Hold a file option's content. The oldest makes room, and is asked for again."""
-        digest = hashlib.sha256(content).hexdigest()
-        self._files[digest] = content
+        digest = keep(content, self._files)
         self._files.move_to_end(digest)
         while sum(map(len, self._files.values())) > 2 * MAX_ATTACHMENT_BYTES:
             self._files.popitem(last=False)
@@ -82,8 +84,8 @@ class Caller:
             hint = nearest(call.method, self._parameters)
             return failure(404, f"no method {call.method!r}. {hint}")
         attempt_id = call.kwargs.pop("attempt_id", None)
-        if not isinstance(attempt_id, str | None):
-            return failure(400, "attempt_id: expected text")
+        if not isinstance(attempt_id, str | None) or len(attempt_id or "") > MAX_NAME_LENGTH:
+            return failure(400, f"attempt_id: expected at most {MAX_NAME_LENGTH} characters")
         named = dict(zip(self._parameters[call.method], call.args, strict=False)) | call.kwargs
         try:
             plays = call.method in ("evaluate", "replay", "describe")
@@ -92,8 +94,12 @@ class Caller:
             line = orjson.dumps(vars(call), option=orjson.OPT_SORT_KEYS)
         except ValidationError as error:
             return failure(400, f"{call.method}: {first_problem(error)}")
-        except orjson.JSONEncodeError as error:
-            return failure(400, f"{call.method}: {error}")
+        except orjson.JSONEncodeError:
+            return failure(400, f"{call.method}: the arguments are nested over 250 levels deep")
+        for name in self._file_options:
+            # An Attachment would read that path, and so show a caller the worker's own files.
+            if isinstance((arguments.options or {}).get(name), str):
+                return failure(400, f'option {name}: give {{"name", "data"}}, and not a path')
         wanted = digests_in(arguments.options)
         if missing := wanted - self._files.keys():
             return failure(424, f"POST the content of {min(missing)} to /files first")

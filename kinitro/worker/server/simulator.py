@@ -45,13 +45,15 @@ def serve_calls(actor_type: type[Any], channel: int, monitor_descriptor: int) ->
     loop = asyncio.new_event_loop()
     asyncio.set_event_loop(loop)
     actor = None
+    from_import, sent = dict(attachments.received), {}
     with socket.socket(fileno=channel) as connection, connection.makefile("rb") as calls:
         for line in calls:
             if line.startswith(b"+"):
-                attachments.received.clear()
-                for digest, size in orjson.loads(line[1:]).items():
-                    attachments.received[digest] = calls.read(size)
+                sent = {digest: calls.read(size) for digest, size in orjson.loads(line[1:]).items()}
                 continue
+            # Content that came inside an earlier call is let go.
+            attachments.received.clear()
+            attachments.received.update(from_import | sent)
             try:
                 if actor is None:
                     ours = issubclass(actor_type, Actor)
