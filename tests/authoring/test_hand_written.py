@@ -14,6 +14,7 @@ from kinitro.host.authoring.checking import CheckOptions, check_async
 from kinitro.host.authoring.folders import new_family
 from kinitro.host.building.builder import BuildOptions, build
 from kinitro.host.building.packages import LENT_FOLDER
+from kinitro.host.building.wrapping import split_last_copies
 from kinitro.host.families.staging import File, platform_files
 from kinitro.worker.checks import CHECKS
 from tests.support.commands import copy_family, kinitro, kinitro_json
@@ -82,6 +83,26 @@ def test_checks_that_need_our_loop_do_not_apply(tmp_path):
     }
 
 
+@pytest.mark.parametrize(
+    ("ending", "put_off"),
+    [
+        (
+            "COPY a \\\r\n b /c/\r\n# why\r\nENV A=1\r\ncopy d /e\r\nCMD x",
+            "COPY a \\\n b /c/\ncopy d /e\n",
+        ),
+        ("COPY a /b\nRUN x \\\n COPY c d", ""),
+        ("COPY a b\nWORKDIR /c\nCOPY d e", "COPY d e\n"),
+        ("COPY a b\nCOPY --from=c d e", ""),
+        ("COPY a $HOME", ""),
+    ],
+)
+def test_only_copies_that_nothing_needs_are_put_off(ending, put_off):
+    dockerfile = f"FROM python\n{ending}"
+    rest, copies = split_last_copies(dockerfile)
+    assert copies == put_off
+    assert sorted((rest + copies).split()) == sorted(dockerfile.split())
+
+
 @pytest.fixture
 def forget(docker_engine):
     """Takes tags to remove afterwards."""
@@ -93,11 +114,15 @@ def forget(docker_engine):
 
 @pytest.mark.proof
 def test_its_own_dockerfile_builds_and_keeps_nothing_of_the_host(tmp_path, docker_engine, forget):
-    copy_family(LEGACY, tmp_path)
+    source = copy_family(LEGACY, tmp_path) / "env.py"
+    first = kinitro("env", "build", "legacy").stdout.split()[-1]
+    source.write_text(source.read_text().replace('"given_seed"', '"edited": 1, "given_seed"'))
     tag = kinitro("env", "build", "legacy").stdout.split()[-1]
-    forget([tag, "kinitro/legacy:latest"])
+    forget([first, tag, "kinitro/legacy:latest"])
+    # The edit redid nothing up to the flattened layer, which holds the server's packages.
+    assert len({docker_engine.api.history(each)[-1]["Id"] for each in (first, tag)}) == 1
     result = assert_dispatched(score("legacy/guess-v0", runtime="docker"))
-    assert result.extra.greeting == 'a "quoted" $word'
+    assert (result.extra.greeting, result.extra.edited) == ('a "quoted" $word', 1)
     index = os.environ.get("PIP_INDEX_URL", LENT_FOLDER)
     search = f"ls -d {LENT_FOLDER} /root/.cache/pip; grep -rlF '{index}' /root /run /opt /app; true"
     command = ["sh", "-c", f"({search}) 2>/dev/null"]

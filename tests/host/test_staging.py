@@ -38,6 +38,21 @@ def test_the_digest_follows_the_code_and_not_the_readme_or_caches(project):
     assert staged().facts.digest != first
 
 
+def test_an_edit_of_the_code_costs_no_second_copy_of_a_large_asset(project):
+    folder, content = project / "environments/toy", bytes(2 << 20)
+    (folder / "mesh.bin").write_bytes(content)
+
+    def asset_after(edit):
+        (folder / "helper.py").write_text(edit)
+        return staged().unpack(project / "cache") / "mesh.bin"
+
+    first, second = asset_after("1"), asset_after("2")
+    assert first != second
+    assert first.samefile(second)
+    second.write_bytes(b"spoilt")
+    assert asset_after("3").read_bytes() == content
+
+
 def test_nothing_in_the_package_names_a_family():
     names = [path.name for path in (ROOT / "environments").iterdir()]
     sources = {path: path.read_text().lower() for path in (ROOT / "kinitro").rglob("*.py")}

@@ -21,17 +21,26 @@ _OFFICIAL_PYTHON = re.compile(
     r"^([ \t]*FROM[ \t]+(?:--\S+[ \t]+)*)(?:docker\.io/)?(?:library/)?python[:@]\S+",
     re.IGNORECASE | re.MULTILINE,
 )
+_INSTRUCTION = re.compile(r"(?:.*\\[ \t]*\n)*.*\n")
+_PLAIN_COPY = re.compile(r"\s*COPY\s(?!.*(--from|\$|<<))", re.IGNORECASE | re.DOTALL)
+_NEEDS_NO_FILE = re.compile(
+    r"\s*(#|$|(CMD|ENTRYPOINT|ENV|EXPOSE|HEALTHCHECK|LABEL|USER)\s)", re.IGNORECASE
+)
 # The last stage holds the first one's files and none of its layers, so nothing lent is left.
 _WRAPPER = """\
 FROM {inner} AS served
 USER root
-COPY server {server}/
+COPY kinitro {server}/kinitro/
+{short_name}
 RUN python3 -c 'import sys; sys.exit(sys.version_info < (3, 11) and "a worker needs Python 3.11")'
 RUN python3 -m pip install --no-cache-dir -r {server}/kinitro/worker/requirements.txt \\
     && python3 -m compileall -q {server} && rm -rf {lent}
 
 FROM scratch
 COPY --from=served / /
+WORKDIR {folder}
+{copies}
+COPY {facts} {server}/
 {settings}
 USER 10001:10001
 CMD ["python3", "-P", "-m", "kinitro.worker"]
@@ -53,6 +62,7 @@ def build_wrapped(
     dockerfile = context.own["Dockerfile"].content.decode("utf-8-sig")
     if base := options.build_args.get("BASE_IMAGE") or Settings().base_image:
         dockerfile = _OFFICIAL_PYTHON.sub(lambda line: line[1] + base, dockerfile)
+    dockerfile, copies = split_last_copies(dockerfile)
     inner = f"{tag}-stage-{secrets.token_hex(4)}"
     files = {**context.files, "Dockerfile": File(dockerfile.encode())}
     build(engine, files, inner, options, lend_to_last=True)
@@ -62,16 +72,32 @@ def build_wrapped(
         wrapper = _WRAPPER.format(
             inner=inner,
             server=_SERVER,
+            short_name=f"COPY rl_interface.py {_SERVER}/" * ("rl_interface.py" in context.platform),
             lent=LENT_FOLDER,
+            folder=_quoted(config.get("WorkingDir") or "/"),
+            copies=copies,
+            facts=STAGED_METADATA,
             settings=_restated(config),
         )
-        server = {**context.platform, STAGED_METADATA: context.own[STAGED_METADATA]}
-        files = {f"server/{name}": file for name, file in server.items()}
         files["Dockerfile"] = File(wrapper.encode())
         build(engine, files, tag, replace(options, build_args={}), labels)
     finally:
         with explained(f"remove {inner}"):
             engine.api.remove_image(inner, noprune=True)  # Its steps stay cached.
+
+
+def split_last_copies(dockerfile: str) -> tuple[str, str]:
+    """A Dockerfile without the copies that nothing after them needs, and those copies.
+
+    They are made once the server is installed and the image flattened, so that after an edit of
+    the code both of those slow steps are found cached.
+    """
+    earlier = _INSTRUCTION.findall(dockerfile.replace("\r\n", "\n") + "\n")
+    kept: list[str] = []
+    copies: list[str] = []
+    while earlier and (_PLAIN_COPY.match(earlier[-1]) or _NEEDS_NO_FILE.match(earlier[-1])):
+        (copies if _PLAIN_COPY.match(earlier[-1]) else kept).insert(0, earlier.pop())
+    return "".join(earlier + kept), "".join(copies)
 
 
 def _restated(config: Mapping[str, Any]) -> str:

@@ -23,6 +23,7 @@ _PLAIN_IMPORT = (
 )
 # Caches of compiled code are keyed by it, so it must not vary between stagings.
 _MODIFIED = 1_700_000_000
+_LARGE_BYTES = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -148,10 +149,28 @@ def unpack_once(files: Files, folder: Path, links: Mapping[str, Path]) -> Path:
             for name, file in files.items():
                 path = partial / name
                 path.parent.mkdir(parents=True, exist_ok=True)
-                path.write_bytes(file.content)
-                path.chmod(file.mode)
-                os.utime(path, (_MODIFIED, _MODIFIED))
+                if len(file.content) < _LARGE_BYTES:
+                    _write(file, path)
+                else:
+                    path.hardlink_to(_stored_once(file, folder.parent / ".assets"))
             for name, target in links.items():
                 (partial / name).symlink_to(os.path.relpath(target, (folder / name).parent))
             partial.rename(folder)
     return folder
+
+
+def _stored_once(file: File, store: Path) -> Path:
+    """Each edit makes a new context, which should not cost another copy of the assets."""
+    path = store / digest({"": file})
+    # A family that wrote to its asset has changed the time.
+    if not path.exists() or path.stat().st_mtime != _MODIFIED:
+        store.mkdir(exist_ok=True)
+        _write(file, store / ".partial")
+        (store / ".partial").replace(path)
+    return path
+
+
+def _write(file: File, path: Path) -> None:
+    path.write_bytes(file.content)
+    path.chmod(file.mode)
+    os.utime(path, (_MODIFIED, _MODIFIED))
