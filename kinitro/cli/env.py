@@ -21,6 +21,8 @@ app.command("info")(env_show.info)
 app.command("new")(env_author.new)
 app.command("lock")(env_author.lock)
 app.command("check")(env_author.check)
+app.command("golden")(env_author.golden)
+app.command("debug")(env_author.debug)
 app.command("python", context_settings={"allow_interspersed_args": False})(env_author.python)
 
 
@@ -56,7 +58,7 @@ def serve(
     family: FamilyName,
     slots: Annotated[int, typer.Option(min=1, help="Episodes that it plays at once.")] = 8,
 ) -> None:
-    """Run one worker on loopback until stopped, and print its URL for --runtime url."""
+    """Run one worker on loopback, and print its URL for --runtime url."""
     from contextlib import aclosing, suppress
 
     from kinitro.cli.terminal import Interrupted, run_until_signal

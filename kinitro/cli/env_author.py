@@ -1,5 +1,8 @@
-"""`kinitro env new`, `lock`, `check` and `python`: an environment author's commands."""
+"""`kinitro env new`, `lock`, `check`, `golden`, `debug` and `python`: an author's commands."""
 
+import os
+from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -8,13 +11,16 @@ from kinitro.cli import options as shared
 
 if TYPE_CHECKING:
     from kinitro.host.authoring.checking import CheckReport
+    from kinitro.host.families.catalog import Family
     from kinitro.host.runtimes import RuntimeOptions
 
 FamilyName = Annotated[str, typer.Argument(metavar="FAMILY", help="A family's name or folder.")]
 _STYLES = {"passed": "green", "failed": "bold red", "warning": "yellow", "skipped": "yellow"}
 
 
-def new(name: Annotated[str, typer.Argument(help="Its ids will read NAME/<task>.")]) -> None:
+def new(
+    name: Annotated[str, typer.Argument(metavar="NAME", help="Its ids will read NAME/<task>.")],
+) -> None:
     """Start a family in ./environments/NAME, as a copy of the template."""
     from kinitro.host.authoring.folders import new_family
 
@@ -41,7 +47,7 @@ def check(
         bool, typer.Option("--all", help="Every id. By default, 3 of a family with more than 6.")
     ] = False,
     only: Annotated[
-        list[str] | None, typer.Option(metavar="CHECK", help="Run this check, and not the rest.")
+        list[str] | None, typer.Option(metavar="CHECK", help="Run only this. May be repeated.")
     ] = None,
     episodes: Annotated[
         int, typer.Option(min=1, max=1000, help="For each built-in policy's success rate.")
@@ -50,7 +56,7 @@ def check(
     workers: shared.Workers = None,
     json: shared.Json = False,
 ) -> None:
-    """Check that a family is sound: files, seeds, observations, baselines and leaks."""
+    """Check a family's files, seeds, observations, baselines and leaks."""
     from kinitro.cli.terminal import progress_bar, run_until_signal
     from kinitro.host.authoring.checking import CheckOptions, check_async
 
@@ -85,10 +91,10 @@ def _show(report: "CheckReport") -> None:
         output.print(subject, style="bold")
         for (status, message), alike in groupby(outcomes, lambda each: (each.status, each.message)):
             names = [outcome.check for outcome in alike]
-            name = names[0] if len(names) == 1 else f"{len(names)} checks"
+            name = ", ".join(names) if len(names) <= 2 else f"{len(names)} checks"
             lines = "\n    ".join(map(one_line, message.splitlines()))
             verdict = (f"  {status:<15}", _STYLES.get(status, "dim"))
-            output.print(Text.assemble(verdict, f"{name:<18}{lines}"), soft_wrap=True)
+            output.print(Text.assemble(verdict, f"{name:<17} {lines}"), soft_wrap=True)
     if report.left_out:
         total = len(report.env_ids) + len(report.left_out)
         typer.echo(
@@ -98,6 +104,54 @@ def _show(report: "CheckReport") -> None:
     if not report.passed and "failed" not in report.counts:
         typer.echo("No id could be loaded here, so the simulator is unchecked.")
     typer.echo(", ".join(f"{count} {status}" for status, count in report.counts.items()))
+
+
+@shared.with_runtime
+def golden(
+    runtime: "RuntimeOptions",
+    family: FamilyName,
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="Keep it under version control.")],
+    write: Annotated[
+        bool, typer.Option("--write", help="Record them. A change needs a higher version.")
+    ] = False,
+) -> None:
+    """Compare each id's trajectories with those recorded in FILE."""
+    from kinitro.cli.terminal import run_until_signal
+    from kinitro.errors import one_line
+    from kinitro.host.authoring.golden import measure, read_golden
+
+    recorded = None if write else read_golden(file)
+    now = run_until_signal(measure(family, runtime))
+    for env_id, reason in now.skipped.items():
+        typer.echo(one_line(f"Skipped {env_id}: {reason}"))
+    if recorded is None:
+        now.write(file)
+        typer.echo(f"Wrote {file}")
+    else:
+        now.hold_to(recorded)
+        typer.echo(f"Ids that repeat their golden trajectories: {len(now.played.ids)}")
+
+
+def debug(
+    run: shared.RunFolder,
+    episode: Annotated[
+        str | None,
+        typer.Argument(metavar="[EPISODE]", help="As faults.log names it. By default, its last."),
+    ] = None,
+    folders: shared.FamilyFolders = None,
+) -> None:
+    """Play a run's environment fault again, and open pdb where it fails."""
+    import tempfile
+
+    from kinitro.host.authoring.failures import last_failure
+    from kinitro.runs.store import Run
+
+    family, failure = last_failure(Run(run), episode, folders or ())
+    with tempfile.TemporaryFile() as file:
+        file.write(failure.model_dump_json().encode())
+        file.seek(0)
+        os.set_inheritable(file.fileno(), True)
+        _become_python(family, ["-P", "-m", "kinitro.worker.debugging", str(file.fileno())])
 
 
 def python(
@@ -110,13 +164,16 @@ def python(
         typer.Option("--with", metavar="PACKAGE", help="Install this too. Goes before FAMILY."),
     ] = None,
 ) -> None:
-    """Run Python with a family's packages and Gymnasium, for training or a debugger."""
-    import os
-
-    import kinitro.cli.terminal  # noqa: F401 (shows the notice that packages are being installed)
-    from kinitro.host.authoring.folders import python_of
+    """Run Python with a family's packages and Gymnasium."""
     from kinitro.host.families.catalog import Catalog
 
-    interpreter, environment = python_of(Catalog().family(family), packages or ())
     given = arguments or []
-    os.execve(interpreter, [str(interpreter), *given[given[:1] == ["--"] :]], environment)
+    _become_python(Catalog().family(family), given[given[:1] == ["--"] :], packages or ())
+
+
+def _become_python(family: "Family", arguments: list[str], packages: Sequence[str] = ()) -> None:
+    import kinitro.cli.terminal  # noqa: F401 (shows the notice that packages are being installed)
+    from kinitro.host.authoring.folders import python_of
+
+    interpreter, environment = python_of(family, packages)
+    os.execve(interpreter, [str(interpreter), *arguments], environment)

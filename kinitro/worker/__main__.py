@@ -24,13 +24,16 @@ def main() -> None:
     parser.add_argument("--fd", type=int, help="serve on this listening socket")
     parser.add_argument("--lifeline", action="store_true", help="exit when standard input ends")
     arguments = parser.parse_args()
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     secret = os.environ.pop("KINITRO_WORKER_SECRET", "")
     os.environ.update(PROCESS_SETTINGS | dict(os.environ))
     # Imported only now, since NumPy reads those settings as it loads.
     from kinitro.errors import KinitroError
     from kinitro.worker.server.nursery import Nursery
+    from kinitro.worker.tracebacks import LogFormatter
 
+    handler = logging.StreamHandler()
+    handler.setFormatter(LogFormatter("%(asctime)s %(levelname)s %(message)s"))
+    logging.basicConfig(level=logging.INFO, handlers=[handler])
     nursery = Nursery(inherited=[] if arguments.fd is None else [arguments.fd])
     if arguments.lifeline:
         threading.Thread(target=_exit_with_stdin, daemon=True).start()

@@ -136,6 +136,8 @@ class Episode:
 
     def _observe(self) -> Observation:
         observation = self.env.observe(self._images)
+        if not isinstance(observation, Observation):
+            raise TypeError(f"it must return an Observation, not {type(observation).__name__}")
         if self.env.options.privileged:
             observation.extra["state"] = self.env.privileged_state().tolist()
         if self.env.options.prompt is not None:
@@ -155,6 +157,8 @@ class Episode:
         self.actions.append(orjson.loads(line))
         self._hash.update(line)
         step = self.env.step(action)
+        if not isinstance(step, Step):
+            raise TypeError(f"it must return a kinitro.worker.Step, not {type(step).__name__}")
         self._hash_state()
         if not math.isfinite(step.reward):
             raise ValueError(f"the reward is {step.reward}")

@@ -9,6 +9,7 @@ from pydantic import Field, ValidationError
 import kinitro
 from kinitro.errors import EnvironmentFault, UsageError, first_problem, nearest
 from kinitro.metadata import STAGED_METADATA, StagedFamily, read_json_file
+from kinitro.spec import Spec
 from kinitro.worker.contract import Environment, Options
 from kinitro.worker.monitor import Monitor
 
@@ -58,7 +59,7 @@ class Workbench:
             if self._env is not None and (self._env.task, self._env.options) != (task, options):
                 self._close()
             if self._env is None:
-                self._env = self.environment(task, options)
+                self._env = self._load(task, options)
             if cameras:
                 self._monitor.enter("load", 0, _CAMERA_START_SECONDS)
                 self._env.start_cameras()
@@ -69,6 +70,12 @@ class Workbench:
                 f"{env_id} failed to load: {type(error).__name__}: {error}"
             ) from error
         return self._env
+
+    def _load(self, task: str, options: Options) -> Environment[Any]:
+        env = self.environment(task, options)
+        if not isinstance(getattr(env, "spec", None), Spec):
+            raise TypeError(f"{type(env).__name__}.__init__ must set self.spec to a Spec")
+        return env
 
     def _close(self) -> None:
         if self._env is not None:

@@ -37,6 +37,9 @@ def with_method(source):
 BROKEN_SIMULATORS = [
     ("loads", "ZeroDivisionError", [after(INIT, "1 / 0")]),
     ("reset", "def reset(self, seed)", [("reset(self, seed: int)", "reset(self)")]),
+    ("loads", "must set self.spec", [("self.spec = ", "self.specs = ")]),
+    ("reset", "Step, not dict", [("return worker.Step(", "return dict(")]),
+    ("spec", "Observation, not NoneType", [("return observation", "pass")]),
     ("reset", "async def", [("def reset", "async def reset")]),
     ("reset", "2**32", [(GENERATOR, "np.random.RandomState(seed)")]),
     ("seed-repeats", "the state at step 0", [(GENERATOR, "np.random.default_rng()")]),
@@ -120,7 +123,11 @@ BROKEN_FOLDERS = [
     ("files", "lacks Dockerfile", {"Dockerfile": None}),
     ("files", "no FROM", {"Dockerfile": "RUN true"}),
     ("files", "line 2 column 9", {"metadata.json": '{"name": "a",\n"tasks" []}'}),
-    ("files", "max_timestep: Extra", {"metadata.json": '{"name": "a", "max_timestep": 3}'}),
+    (
+        "files",
+        "Did you mean 'max_timesteps'",
+        {"metadata.json": '{"name": "a", "max_timestep": 3}'},
+    ),
     ("files", "names no task", {"metadata.json": '{"name": "a"}'}),
     ("files", "helper.py, line 2", {"helper.py": "a = 1\nb = (\n"}),
     ("pins", "numpy>=2", {"requirements.txt": "numpy>=2\nscipy==1.0"}),

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 
 import pytest
 
@@ -55,7 +56,21 @@ def test_a_family_that_cannot_be_imported_fails_with_the_reason(tmp_path):
     folder = edited_template(tmp_path, [("import numpy as np", "import no_such_simulator")])
     *_, last = check(str(folder)).checks
     assert (last.check, last.status) == ("starts", "failed")
-    assert "No module named 'no_such_simulator'" in last.message
+    assert last.message.splitlines()[1:4] == [
+        '  |   File "env.py", line 3, in <module>',
+        "  |     import no_such_simulator",
+        "  | ModuleNotFoundError: No module named 'no_such_simulator'",
+    ]
+    assert "requirements.in" in last.message
+
+
+def test_a_failure_names_its_line_and_is_not_repeated_under_other_names(tmp_path):
+    edits = [("picture = self.", "picture = self.no_")]
+    edited_template(tmp_path, edits)
+    report = check("myenv/reach", only=["seed-repeats", "no-history"])
+    *_, repeats, history = report.checks
+    assert (repeats.status, history.status) == ("failed", "skipped")
+    assert re.search(r"no_backdrop' \(env.py, line \d+\)$", repeats.message)
 
 
 @pytest.mark.parametrize(

@@ -1,22 +1,24 @@
+import asyncio
+from pathlib import Path
+
 import pytest
 
-from tests.golden import FOLDERS, changes, measure, read_golden
+from kinitro.host.authoring.golden import measure, read_golden
+from tests.golden import FOLDERS
 from tests.support.commands import copy_family
+
+
+def golden(family):
+    """`kinitro env golden FAMILY tests/golden/FAMILY.json --write` makes it."""
+    return read_golden(Path(__file__).with_name(f"{family}.json"))
 
 
 @pytest.mark.parametrize("family", FOLDERS)
 def test_behaviour_changes_only_with_the_version(family):
-    write = f"run `.venv/bin/python -m tests.golden {family}`"
-    golden = read_golden(family)
-    assert golden, f"there is no golden file: {write}"
-    now, skipped = measure(FOLDERS[family])
-    assert now["version"] == golden["version"], f"the version has changed: {write}"
-    assert now["ids"].keys() == golden["ids"].keys() - skipped, f"the ids have changed: {write}"
-    assert not changes(golden, now), (
-        f'if this is meant, raise "version" in metadata.json and {write}'
-    )
-    if skipped:
-        pytest.skip(f"the other {len(now['ids'])} ids match, but these cannot load: {skipped}")
+    now = asyncio.run(measure(str(FOLDERS[family])))
+    now.hold_to(golden(family))
+    if now.skipped:
+        pytest.skip(f"the other {len(now.played.ids)} ids match, but not loaded: {now.skipped}")
 
 
 def test_small_changes_of_physics_pictures_and_words_are_noticed(tmp_path):
@@ -30,7 +32,7 @@ def test_small_changes_of_physics_pictures_and_words_are_noticed(tmp_path):
         assert old in source
         source = source.replace(old, new)
     (folder / "env.py").write_text(source)
-    moved = "\n".join(changes(read_golden("_template"), measure(folder)[0]))
+    moved = "\n".join(asyncio.run(measure(str(folder))).changes(golden("_template")))
     for part in ("reach, episode 1: state", "park, episode 2: reward", "pictures", "observation"):
         assert part in moved
     assert "matrices" not in moved

@@ -18,7 +18,7 @@ from kinitro.host.runtimes import Runtime, RuntimeOptions, open_runtime
 from kinitro.host.workers.fleet import Fleet
 from kinitro.host.workers.overview import find
 from kinitro.host.workers.survey import list_ids, open_fleet
-from kinitro.worker.checks import CHECKS, PREREQUISITES
+from kinitro.worker.checks import CHECKS, NEED_REPEATS, PREREQUISITES
 from kinitro.worker.checks.outcome import Outcome, Status, judge
 
 NAMES = [*FOLDER_CHECKS, "starts", *CHECKS]
@@ -97,7 +97,7 @@ class _Examination:
             async with open_fleet(runtime, family, at_once) as fleet:
                 env_ids = await list_ids(fleet)
                 started = True
-                self._note("starts", family.name, "passed", f"a worker serves {len(env_ids)} ids")
+                self._note("starts", family.name, "passed", "a worker starts, and lists its ids")
                 self._choose(env_ids)
                 await self._simulate(fleet)
         except KinitroError as error:
@@ -139,12 +139,12 @@ class _Examination:
 
     async def _check_id(self, fleet: Fleet, env_id: str) -> None:
         arguments = {"options": dict(self._options.options), "episodes": self._options.episodes}
-        obstacle = None
+        obstacles: dict[str, str] = {}
         # One lane for the whole id, so that its simulator stays loaded.
         async with fleet.lane(env_id) as worker:
             for name in self._simulated:
-                if obstacle:
-                    self._note(name, env_id, "skipped", obstacle)
+                if name in obstacles:
+                    self._note(name, env_id, "skipped", obstacles[name])
                     continue
                 try:
                     answer = await worker.call("check", name=name, env_id=env_id, **arguments)
@@ -152,10 +152,13 @@ class _Examination:
                 except (CallFailed, Unreachable) as error:
                     problem = with_tail(str(error), await worker.launch.log())
                     outcome = self._note(name, env_id, "failed", problem)
+                first = f"the check {name!r} has to pass first"
                 if outcome.status == "skipped" and name in PREREQUISITES:
-                    obstacle = outcome.message
+                    obstacles = dict.fromkeys(CHECKS, outcome.message)
                 elif outcome.status == "failed" and (name in PREREQUISITES or worker.lost.done()):
-                    obstacle = f"the check {name!r} has to pass first"
+                    obstacles = dict.fromkeys(CHECKS, first)
+                elif outcome.status == "failed" and name == "seed-repeats":
+                    obstacles = dict.fromkeys(NEED_REPEATS, first)
 
     def _note(self, check: str, subject: str, status: Status, message: str) -> Outcome:
         return self._add(Outcome(check=check, subject=subject, status=status, message=message))

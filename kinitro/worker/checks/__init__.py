@@ -18,6 +18,7 @@ from kinitro.worker.checks import (
 from kinitro.worker.checks.fingerprint import fingerprint
 from kinitro.worker.checks.outcome import Failed, Skipped, judge
 from kinitro.worker.checks.subject import Subject
+from kinitro.worker.tracebacks import place_in_family
 from kinitro.worker.workbench import Workbench
 
 log = logging.getLogger("kinitro.worker")
@@ -61,6 +62,8 @@ CHECKS: dict[str, Callable[[Subject], str]] = {
 }
 PREREQUISITES = ("loads", "reset")
 """Unless these pass, the rest would only repeat them."""
+NEED_REPEATS = ("no-history", "observing")
+"""These compare two plays of one seed, so unless `seed-repeats` passes they name a wrong cause."""
 
 
 class Checking(Workbench):
@@ -83,9 +86,7 @@ class Checking(Workbench):
             except Fault as error:
                 log.exception("%s: %s", subject.env_id, name)
                 self._env = None
-                raise Failed(
-                    f"{one_line(str(error))}. Find the cause with `kinitro env python`"
-                ) from error
+                raise Failed(one_line(str(error)) + place_in_family(error)) from error
 
         return judge(name, subject.env_id, run).model_dump()
 

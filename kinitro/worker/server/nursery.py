@@ -13,7 +13,6 @@ import os
 import signal
 import socket
 import sys
-import traceback
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn, get_args
 
@@ -24,6 +23,7 @@ from kinitro.attachments import Attachment
 from kinitro.errors import KinitroError
 from kinitro.worker.actor import Actor
 from kinitro.worker.server.simulator import serve_calls
+from kinitro.worker.tracebacks import for_author
 
 _MESSAGE_SIZE = 64
 
@@ -99,8 +99,10 @@ def _run_child(run: Callable[[], None], lifeline: int) -> NoReturn:
         fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
         run()
         status = 0
-    except BaseException:
-        traceback.print_exc()
+    except BaseException as error:
+        print(for_author(error), file=sys.stderr)
+        if isinstance(error, ModuleNotFoundError):
+            print("Name its package in requirements.in, then `kinitro env lock`", file=sys.stderr)
     finally:
         sys.stdout.flush()
         os._exit(status)
@@ -108,7 +110,7 @@ def _run_child(run: Callable[[], None], lifeline: int) -> NoReturn:
 
 def _run_nursery(control: socket.socket) -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    actor_type = importlib.import_module("env").Actor
+    actor_type = _load_actor()
     offer = _offer(actor_type)
     # Collections in the children would otherwise touch, and so copy, every shared page.
     gc.freeze()
@@ -119,6 +121,19 @@ def _run_nursery(control: socket.socket) -> None:
             return
         answer = _spawn(actor_type, control, *descriptors) if descriptors else _reap(int(message))
         control.sendall(b"%d\n" % answer)
+
+
+def _load_actor() -> type[Any]:
+    actor_type = getattr(importlib.import_module("env"), "Actor", None)
+    if not isinstance(actor_type, type):
+        raise KinitroError("env.py defines no class named Actor")
+    if _keeps_our_loop(actor_type) and not hasattr(actor_type, "environment"):
+        raise KinitroError("env.py's Actor does not set `environment` to its simulator's class")
+    return actor_type
+
+
+def _keeps_our_loop(actor_type: type[Any]) -> bool:
+    return getattr(actor_type, "evaluate", None) is Actor.evaluate
 
 
 def _spawn(
@@ -158,7 +173,7 @@ def _offer(actor_type: type[Any]) -> Offer:
                     parameters=[each.name for each in own],
                 )
             )
-    ours = getattr(actor_type, "evaluate", None) is Actor.evaluate
+    ours = _keeps_our_loop(actor_type)
     options = actor_type.environment.options_type.model_fields if ours else {}
     return Offer(
         methods=methods,

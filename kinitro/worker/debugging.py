@@ -1,0 +1,64 @@
+"""Plays a failed episode in this process, with no deadline, and stops where it fails.
+
+`kinitro env debug` runs it, with the descriptor of a file that holds the `Failure`.
+"""
+
+import faulthandler
+import importlib
+import os
+import pdb
+import sys
+import traceback
+from typing import Any
+
+from pydantic import BaseModel
+
+from kinitro.errors import EnvironmentFault, KinitroError
+from kinitro.metadata import StagedFamily
+from kinitro.rl_interface import Action
+from kinitro.worker.episode import Episode, Limits, play
+from kinitro.worker.policies.local import Expert, Recording
+
+
+class Failure(BaseModel):
+    family: StagedFamily
+    env_id: str
+    seed: int
+    options: dict[str, Any]
+    max_timesteps: int | None
+    actions: list[Action] | None
+    """None if the expert played, since it may be what failed."""
+    observed: bool
+    images: bool
+
+
+def play_again(failure: Failure) -> Episode:
+    actor = importlib.import_module("env").Actor(failure.family)
+    options = actor._checked_options(failure.options)
+    images = failure.observed and failure.images
+    env = actor._open(actor._checked_id(failure.env_id), options, images)
+    episode = Episode(env, Limits.of(failure.family.metadata, failure.max_timesteps), images)
+    player = Expert() if failure.actions is None else Recording(failure.actions, failure.observed)
+    play(episode, player, failure.seed)
+    return episode
+
+
+def main() -> None:
+    faulthandler.enable()
+    with os.fdopen(int(sys.argv[1]), "rb") as file:
+        failure = Failure.model_validate_json(file.read())
+    try:
+        episode = play_again(failure)
+    except EnvironmentFault as fault:
+        cause = fault.__cause__ or fault
+        traceback.print_exception(cause)
+        if sys.stdin.isatty():
+            pdb.post_mortem(cause.__traceback__)
+        sys.exit(1)
+    except KinitroError as error:
+        sys.exit(f"error: {error}")
+    print(f"It did not fail this time, in {len(episode.actions)} steps.")
+
+
+if __name__ == "__main__":
+    main()
