@@ -130,10 +130,9 @@ def target(tmp_path_factory, policy):
     folder = edited_template(tmp_path_factory.mktemp("fuzzed"), [*EDITS, fence], metadata)
     with served(folder, "--slots", 1) as started:
         started.http.timeout = 60
-        started.call("list_environments")
-        processes = started.processes()
         yield started
-        assert started.processes() == processes, "a simulator was replaced"
+        assert started.http.get("/health").json()["busy"] == 0
+        assert started.evaluate("myenv/reach", policy="idle")["extra"]["fault"] is None
 
 
 def judge(reply, method, arguments):
