@@ -38,12 +38,11 @@ RUN python3 -m pip install --no-cache-dir -r {server}/kinitro/worker/requirement
 
 FROM scratch
 COPY --from=served / /
-WORKDIR {folder}
-{copies}
-COPY {facts} {server}/
 {settings}
 USER 10001:10001
 CMD ["python3", "-P", "-m", "kinitro.worker"]
+{copies}
+COPY {facts} {server}/
 """
 
 
@@ -74,8 +73,8 @@ def build_wrapped(
             server=_SERVER,
             short_name=f"COPY rl_interface.py {_SERVER}/" * ("rl_interface.py" in context.platform),
             lent=LENT_FOLDER,
-            folder=_quoted(config.get("WorkingDir") or "/"),
-            copies=copies,
+            # With no working folder of its own, it copied relative to the root.
+            copies=copies if config.get("WorkingDir") else f"WORKDIR /\n{copies}WORKDIR /app",
             facts=STAGED_METADATA,
             settings=_restated(config),
         )
@@ -110,7 +109,7 @@ def _restated(config: Mapping[str, Any]) -> str:
     variables["PYTHONPATH"] = ":".join(dict.fromkeys(filter(None, paths)))
     return "\n".join(
         [
-            *(f"ENV {name}={_quoted(value)}" for name, value in variables.items()),
+            "ENV " + " ".join(f"{name}={_quoted(value)}" for name, value in variables.items()),
             f"WORKDIR {_quoted(folder)}",
             f"ENTRYPOINT {json.dumps(config.get('Entrypoint') or [])}",
         ]
