@@ -1,8 +1,6 @@
 """A policy that acts at random within whatever spec it is sent."""
 
-from fastapi import FastAPI
-
-from kinitro.miner import Action, Episode, Observation, server
+from kinitro.miner import Action, Episode, Observation
 from kinitro.miner.definition import Definition
 
 
@@ -11,7 +9,3 @@ def act(obs: Observation, episode: Episode) -> Action:
 
 
 MOCK = Definition(act=act, concurrency=1024)
-
-
-def create_app() -> FastAPI:
-    return server.create_app(MOCK)

@@ -14,8 +14,6 @@ from kinitro.worker.policies.endpoint import Endpoint
 from kinitro.worker.policies.http import PolicyClient
 from kinitro.worker.policies.mapping import ServerMapping
 
-__all__ = ["PolicyClient", "RemotePolicy", "open_client"]
-
 
 def open_client(endpoint: Endpoint, mapping: ServerMapping | None = None) -> Client:
     """The client for an endpoint's protocol. It connects on its first call."""
