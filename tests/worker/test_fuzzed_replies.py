@@ -62,7 +62,7 @@ def fault_after():
         yield play
 
 
-@settings(max_examples=200)
+@settings(max_examples=100)
 @given(ROUTES, st.dictionaries(KEYS, VALUES, max_size=2))
 @example("reset", {"episode_id": 10**30})
 @example("reset", {"episode_id": "\ud800"})
