@@ -24,6 +24,7 @@ def test_the_template_passes_and_trains(tmp_path):
     follow(PAGE, tmp_path, heading="Training")  # Its script asserts.
 
 
+@pytest.mark.proof
 def test_a_crash_is_played_again_on_the_authors_own_files(tmp_path):
     failing = {"env debug crash": "env debug crash 2>&1 </dev/null || echo status $?"}
     printed = follow(PAGE, tmp_path, heading="When it crashes", replacing=failing)
