@@ -28,7 +28,7 @@ MAX_TASKS = 10_000
 Model = TypeVar("Model", bound=BaseModel)
 Seconds = Annotated[float, Field(gt=0, le=86_400)]
 Rate = Annotated[float, Field(ge=0, le=1)]
-TaskName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]*$", max_length=200)]
+TaskName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]*$")]
 RateName = Literal["expert_at_least", "idle_at_most", "random_at_most"]
 
 
@@ -86,10 +86,8 @@ class Metadata(_Section):
     name: str = Field(description="A title for people. Ids use the folder's name.")
     description: str = ""
     version: PositiveInt = Field(default=1, description="Raised whenever behaviour changes.")
-    tasks: Annotated[list[TaskName], Field(max_length=MAX_TASKS), AfterValidator(_distinct)] = []
-    python: str = Field(
-        default=">=3.11", pattern=r"^\PC+$", description="For the process runtime, as uv takes it."
-    )
+    tasks: Annotated[list[TaskName], AfterValidator(_distinct)] = []
+    python: str = Field(default=">=3.11", description="For the process runtime, as uv takes it.")
     max_timesteps: PositiveInt = 500
     deadlines: Deadlines = Deadlines()
     replay: Literal["exact", "tolerant"] = "exact"
@@ -112,7 +110,18 @@ class Metadata(_Section):
         return self
 
 
-class HandWrittenMetadata(Metadata):
+class MetadataFile(Metadata):
+    """With the limits on a family's own file. A stored run is not held to them."""
+
+    tasks: Annotated[
+        list[Annotated[TaskName, Field(max_length=200)]],
+        Field(max_length=MAX_TASKS),
+        AfterValidator(_distinct),
+    ] = []
+    python: str = Field(default=Metadata.model_fields["python"].default, pattern=r"^\PC+$")
+
+
+class HandWrittenMetadata(MetadataFile):
     """Written for another loader. Its other keys, and a version like "1.0.2", are its own."""
 
     model_config = ConfigDict(extra="ignore")

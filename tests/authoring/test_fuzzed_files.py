@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from kinitro.errors import KinitroError
 from kinitro.host.authoring.folders import TEMPLATE
 from kinitro.host.families.catalog import MAX_REGISTRY_ENTRIES, Catalog, Family
-from kinitro.metadata import MAX_FILE_BYTES, MAX_TASKS, Metadata, read_json_file
+from kinitro.metadata import MAX_FILE_BYTES, MAX_TASKS, Metadata, MetadataFile, read_json_file
 from kinitro.rl_interface import decode_image, encode_image
 from kinitro.spec import MAX_CHANNELS, MAX_LENGTH, Spec
 
@@ -50,7 +50,7 @@ SPEC = {
     },
     "base": {"position": [0, 0, 0], "quaternion": [0, 0, 0, 1]},
 }
-METADATA = Metadata(name="A", tasks=["a"], baselines={"tasks": {"a": {"idle_at_most": 1}}})
+METADATA = MetadataFile(name="A", tasks=["a"], baselines={"tasks": {"a": {"idle_at_most": 1}}})
 REGISTRY = {"near": {"folder": str(TEMPLATE), "image": "a/b:1"}, "far": {"image": "a/c"}}
 
 
@@ -152,7 +152,7 @@ def test_no_registry_hides_the_other_families(for_each, tmp_path, monkeypatch):
 def test_metadata_past_a_limit_or_with_two_meanings_is_refused(tmp_path, text, complaint):
     (tmp_path / "metadata.json").write_text(text())
     with pytest.raises(KinitroError, match=complaint):
-        read_json_file(tmp_path / "metadata.json", Metadata)
+        read_json_file(tmp_path / "metadata.json", MetadataFile)
 
 
 def test_a_registry_past_its_limit_is_refused(tmp_path, monkeypatch):

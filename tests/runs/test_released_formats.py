@@ -27,6 +27,13 @@ def test_format_1_opens_whole_and_verifies(format_1, toy_worker):
     assert kinitro.verify(run, runtime=kinitro.RuntimeOptions("url", urls=[toy_worker.url])).passed
 
 
+def test_a_stored_family_is_not_held_to_the_limits_on_new_ones(format_1):
+    task = "t" * 300
+    with closing(sqlite3.connect(format_1 / "run.sqlite")) as database, database:
+        database.execute("UPDATE run SET plan = replace(plan, 'graded', ?)", [task])
+    assert task in kinitro.Run(format_1).plan.families["toy"].metadata.tasks
+
+
 def test_a_later_format_or_another_file_is_refused_and_left_alone(format_1):
     path = format_1 / "run.sqlite"
     with closing(sqlite3.connect(path)) as database:

@@ -14,7 +14,7 @@ from pydantic import BaseModel, ConfigDict, Field, RootModel, ValidationError, m
 
 import kinitro
 from kinitro.errors import KinitroError, UsageError, first_problem, nearest, one_line
-from kinitro.metadata import HandWrittenMetadata, Metadata, read_json_file
+from kinitro.metadata import HandWrittenMetadata, Metadata, MetadataFile, read_json_file
 
 PACKAGE = Path(kinitro.__file__).parent
 BUNDLE = PACKAGE / "_bundle" if (PACKAGE / "_bundle").is_dir() else PACKAGE.parent
@@ -72,7 +72,7 @@ class Family:
             raise KinitroError(one_line(f"{self.name}: there is no folder {self.folder}"))
         if missing := [name for name in FAMILY_FILES if not (self.folder / name).is_file()]:
             raise KinitroError(f"{self.folder} lacks {', '.join(missing)}")
-        model = HandWrittenMetadata if self.hand_written else Metadata
+        model = HandWrittenMetadata if self.hand_written else MetadataFile
         return Metadata(**dict(read_json_file(self.folder / "metadata.json", model)))
 
     @cached_property
