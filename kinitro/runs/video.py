@@ -1,6 +1,7 @@
 """Turns observations into an MP4 that any browser plays."""
 
 import math
+import secrets
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from fractions import Fraction
@@ -82,7 +83,7 @@ class Encoder:
 @contextmanager
 def encoding(path: Path, metadata: Mapping[str, str]) -> Iterator[Encoder]:
     """The file appears whole, and only if the block ends without an error."""
-    partial = path.with_name(f".{path.name}.partial")
+    partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")  # One for each writer.
     with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         partial.touch()

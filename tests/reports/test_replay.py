@@ -9,6 +9,7 @@ from kinitro.errors import KinitroError, UsageError
 from kinitro.host.showing.replay import replay
 from kinitro.runs.entries import entries_of
 from kinitro.runs.picking import pick, worth_watching
+from kinitro.runs.video import encoding
 from tests.reports.made_up import command, edit, made_up_run
 
 
@@ -155,3 +156,14 @@ def test_failures_come_first_and_are_spread_over_the_ids(tmp_path):
     assert str(pick(run, None, None).slot) == "a/x#2"
     with pytest.raises(KinitroError, match="has not been scored"):
         pick(run, "a/x#1", None)
+
+
+def test_two_writers_of_one_video_do_not_mix(tmp_path):
+    path = tmp_path / "same.mp4"
+    with encoding(path, {}) as slow:
+        slow.add(np.zeros((16, 16, 3), np.uint8), 10)
+        with encoding(path, {}) as quick:
+            quick.add(np.zeros((32, 32, 3), np.uint8), 10)
+    with av.open(path) as video:
+        assert [frame.width for frame in video.decode(video=0)] == [16]
+    assert list(tmp_path.iterdir()) == [path]

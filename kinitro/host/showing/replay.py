@@ -1,6 +1,5 @@
 """Makes a video of a stored episode, by playing its actions again."""
 
-import gc
 import os
 import re
 from collections.abc import Mapping, Sequence
@@ -165,7 +164,6 @@ async def _next_reel(
     except KinitroError as error:
         raise type(error)(without_seed(str(error), stored.result.extra.seed)) from None
     reel = Reel.model_validate(answer)
-    gc.collect(1)  # A reply left in a cycle is too large to let pile up.
     if last and last.closing_sha256 != reel.opening_sha256:
         raise KinitroError(f"{stored.slot} went two ways in two replays, so no video was written")
     return reel
