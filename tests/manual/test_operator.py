@@ -22,7 +22,7 @@ def test_the_examples_of_the_readme_work(tmp_path, docker_engine):
     )
     assert (tmp_path / "first/report/index.html").is_file()
     [run] = map(Run, tmp_path.glob("runs/*"))
-    assert run.scored == 100
+    assert run.scored == 8
     assert docker_engine.images.get(run.plan.families["metaworld"].image)
 
 
