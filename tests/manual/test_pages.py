@@ -64,3 +64,11 @@ def test_the_commands_that_it_mentions_exist(page):
 def test_a_wrong_mention_would_be_noticed():
     assert unknown_words("kinitro env biuld maze") == ["biuld"]
     assert unknown_words("kinitro verify RUN --json [--episodes N]") == ["--episodes"]
+
+
+def test_the_architecture_names_only_files_that_exist():
+    paths = re.findall(r"`([\w./*]*/[\w./*]*)`", (ROOT / "docs/architecture.md").read_text())
+    relative = [path for path in paths if not path.startswith("/")]
+    assert relative
+    for path in relative:
+        assert [*ROOT.glob(path), *(ROOT / "kinitro").glob(path)], path

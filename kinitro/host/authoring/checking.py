@@ -17,7 +17,7 @@ from kinitro.host.logs import with_tail
 from kinitro.host.runtimes import Runtime, RuntimeOptions, open_runtime
 from kinitro.host.workers.fleet import Fleet
 from kinitro.host.workers.overview import find
-from kinitro.host.workers.survey import list_ids, open_fleet
+from kinitro.host.workers.survey import list_ids, open_fleet, worker_count
 from kinitro.worker.checks import CHECKS, NEED_REPEATS, PREREQUISITES
 from kinitro.worker.checks.outcome import Outcome, Status, judge
 
@@ -91,7 +91,7 @@ class _Examination:
             return
         if family.env_ids:
             self._choose(family.env_ids)
-        at_once = self._options.workers or runtime.default_workers()
+        at_once = worker_count(runtime, self._options.workers)
         started = False
         try:
             async with open_fleet(runtime, family, at_once) as fleet:

@@ -14,8 +14,7 @@ from kinitro.host.concurrency import blocking
 from kinitro.host.families.catalog import Catalog
 from kinitro.host.runtimes import RuntimeOptions, open_runtime
 from kinitro.host.workers.fleet import Fleet
-from kinitro.host.workers.survey import MAX_WORKERS, open_fleet, survey
-from kinitro.results import Description
+from kinitro.host.workers.survey import open_fleet, survey, worker_count
 from kinitro.runs.plan import MAX_EPISODES, FamilyRecord, draw_seed
 from kinitro.spec import Spec
 
@@ -66,16 +65,14 @@ async def record_demos_async(
 
     If it fails or is interrupted, `out` is a readable dataset of the episodes so far.
     """
-    limits = {"episodes": (episodes, MAX_EPISODES), "workers": (workers, MAX_WORKERS)}
-    for name, (value, most) in limits.items():
-        if value is not None and not 1 <= value <= most:
-            raise UsageError(f"{name} must be from 1 to {most:,}, got {value}")
+    if not 1 <= episodes <= MAX_EPISODES:
+        raise UsageError(f"episodes must be from 1 to {MAX_EPISODES:,}, got {episodes}")
     folder, seed = Path(out), draw_seed() if seed is None else seed
     try:
         _require_unused(folder)
         async with AsyncExitStack() as stack:
             place = await stack.enter_async_context(open_runtime(runtime))
-            at_once = min(workers or place.default_workers(), episodes)
+            at_once = min(worker_count(place, workers), episodes)
             cast: list[Demonstrator] = []
             for family, globs in Catalog(place.families()).select(envs).items():
                 fleet = await stack.enter_async_context(open_fleet(place, family, at_once))
@@ -103,9 +100,7 @@ async def _columns(fleet: Fleet, family: FamilyRecord, env_id: str) -> Columns:
         raise UsageError(f"{fleet.family.name} runs a loop of its own, which shows no observations")
     if family.privileged:
         raise UsageError("demonstrations hold what a scored policy sees; leave out `privileged`")
-    told = Description.model_validate(
-        await fleet.call("describe", env_id=env_id, options=family.options)
-    )
+    told = await fleet.describe(env_id, family.options)
     return Columns(env_id, Spec(**{name: getattr(told, name) for name in Spec.model_fields}))
 
 

@@ -15,7 +15,6 @@ from kinitro.host.runtimes import RuntimeOptions, open_runtime
 from kinitro.host.workers.survey import open_fleet, survey
 from kinitro.metadata import Deadlines
 from kinitro.protocol import TaskConfig
-from kinitro.results import Description
 from kinitro.rl_interface import Observation
 from kinitro.runs.plan import policy_seed
 from kinitro.spec import Spec
@@ -45,7 +44,7 @@ async def check_policy(
             if not record.verifiable or record.metadata is None:
                 raise UsageError(f"{family.name} has a loop of its own, and so no spec to check")
             scene = {"env_id": record.env_ids[0], "options": record.options}
-            description = Description.model_validate(await fleet.call("describe", **scene))
+            description = await fleet.describe(record.env_ids[0], record.options)
             scripts = []
             for seed in (0, 1):
                 payloads = await fleet.call(

@@ -11,7 +11,7 @@ from kinitro.errors import KinitroError, UsageError, one_line
 from kinitro.host.concurrency import blocking
 from kinitro.host.runtimes import RuntimeOptions, open_runtime
 from kinitro.host.workers.reopen import Reopened, reopen, scene_of
-from kinitro.results import Description, RecordedAction
+from kinitro.results import RecordedAction
 from kinitro.runs.disclosure import without_seed
 from kinitro.runs.entries import RunLike
 from kinitro.runs.picking import file_stem, pick
@@ -151,8 +151,7 @@ async def film(
 async def _overlay(reopened: Reopened, arguments: Mapping[str, Any]) -> "Overlay":
     from kinitro.host.showing.overlay import Overlay  # SciPy and Pillow are slow to import.
 
-    scene = {name: arguments[name] for name in ("env_id", "options")}
-    spec = Description.model_validate(await reopened.fleet.call("describe", **scene))
+    spec = await reopened.fleet.describe(arguments["env_id"], arguments["options"])
     return Overlay(spec, arguments["actions"])
 
 
