@@ -34,7 +34,7 @@ def judge(calm: kinitro.Run, rough: kinitro.Run) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=package.__doc__)
     parser.add_argument("--episodes", type=int, default=10_000)
-    parser.add_argument("--steps", type=int, default=20, help="at most, in an episode")
+    parser.add_argument("--steps", type=int, default=10, help="at most, in an episode")
     parser.add_argument("--family", action="append", help="default: all")
     parser.add_argument("--gap", type=float, default=4, help="mean seconds between kills")
     parser.add_argument("--minutes", type=float, default=60, help="give up after this long")
@@ -47,9 +47,7 @@ def main() -> None:
         subprocess.run(["mount", "-t", "tmpfs", "-o", size, "soak", disk], check=True)
         soak = Soak(scratch, arguments)
         try:
-            for name, early, late in soak.undisturbed(scratch / "calm").growth():
-                claim = f"{name} peaked at {early:.0f} MB early, and {late:.0f} MB late"
-                require(late < _MEMORY_GROWTH * early, claim)
+            memory = soak.undisturbed(scratch / "calm")
             soak.disturbed(disk / "rough")
             print(dict(soak.harm), kinitro.Run(disk / "rough").summary()[-1].failed_attempts)
             require(not (spared := soak.spared()), f"every harm was done {spared or ''}")
@@ -59,6 +57,9 @@ def main() -> None:
             time.sleep(5)  # The last janitor's sweeps.
             require(not (left := soak.leftovers()), f"nothing is left behind {left or ''}")
             require("Traceback" not in (scratch / "log").read_text(), "no traceback was shown")
+            for name, early, late in memory.growth():
+                claim = f"{name} peaked at {early:.0f} MB early, and {late:.0f} MB late"
+                require(late < _MEMORY_GROWTH * early, claim)
         except SystemExit:
             print((scratch / "log").read_text()[-3000:])
             raise

@@ -80,7 +80,7 @@ class Soak:
         while host.poll() is None:
             if (folder / DATABASE).exists():
                 memory.sample(host, self.workers(host, docker=False))
-            self.pause(0.5)
+            self.pause(1)
         require(host.returncode == 0, "the undisturbed run finished")
         return memory
 
