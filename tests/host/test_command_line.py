@@ -8,8 +8,9 @@ import sys
 import psutil
 import pytest
 
-from kinitro import Run
+from kinitro import KinitroError, Run
 from kinitro.cli.options import runtime_options
+from kinitro.host.extras import import_extra
 from tests.support.commands import (
     ROOT,
     alive,
@@ -62,6 +63,7 @@ def test_a_table_shows_counts_intervals_marks_and_what_is_unscored(project):
         ("metawrld/push-v3 --policy expert", 2, "Did you mean 'metaworld/push-v3'?"),
         ("toy --policy expret", 2, "Did you mean 'expert'?"),
         ("toy --policy idle -o privilegd=true", 2, "Did you mean 'privileged'?"),
+        ("toy/reach --policy idle --out environments/toy/env.py/run", 1, "Choose another --out"),
         ("toy --policy idle --runtime docker", 1, "use --runtime process"),
         (f"toy --policy http://127.0.0.1:{free_port()}", 1, "kinitro miner mock"),
         (
@@ -70,7 +72,7 @@ def test_a_table_shows_counts_intervals_marks_and_what_is_unscored(project):
             "say whose it is",
         ),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_a_mistake_gets_one_message_with_the_next_step(project, arguments, status, message):
     no_engine = {"DOCKER_HOST": f"unix://{project}/nothing.sock"}
@@ -131,6 +133,11 @@ def test_doctor_passes_without_docker_and_fails_on_a_broken_family(project):
 def test_help_loads_no_heavy_library():
     script = "import sys, kinitro.cli; assert not {'numpy', 'pydantic', 'rich'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", script], check=True, cwd=ROOT)
+
+
+def test_a_missing_extra_is_named_with_the_way_to_get_it():
+    with pytest.raises(KinitroError, match=r"-m pip install 'kinitro\[absent\]'"):
+        import_extra("absent")
 
 
 def test_the_version_is_the_installed_one():
