@@ -15,6 +15,8 @@ demo: install
 		metaworld/drawer-open-v3 metaworld/hammer-v3 --policy expert --episodes 10
 
 test: .venv/.dev
+	@# Once, or each test process would compile the renderer's kernels itself.
+	$(BIN)/python -m kinitro.render.fast
 	$(BIN)/pytest -n 3 --dist loadfile $(ARGS)
 
 proof: .venv/.dev

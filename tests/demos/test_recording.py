@@ -78,9 +78,9 @@ def test_the_command_records_each_action_with_the_observation_before_it(url, tmp
 
 
 def test_pairing_holds_across_reels(record, tmp_path):
-    width = REEL_BYTES // (4 * 7 * 3)
-    record("climb", episodes=1, options={"width": width})
-    assert_shows_the_expert(tmp_path, width=width)
+    size = {"height": 400, "width": REEL_BYTES // (400 * 7 * 3)}
+    record("climb", episodes=1, options=size)
+    assert_shows_the_expert(tmp_path, **size)
 
 
 def test_an_environment_without_cameras_gives_its_state(record, tmp_path):

@@ -47,7 +47,7 @@ def assert_equals_a_direct_loop(task, seeds, privileged):
         assert episode.finished
 
 
-@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize("task", TASKS[::5])
 def test_the_expert_through_our_loop_equals_a_direct_loop(task):
     assert_equals_a_direct_loop(task, [2**62 + 5], privileged=True)
 

@@ -128,7 +128,11 @@ def test_gpus_are_asked_of_the_engine(docker_engine, toy_image):
     assert container.attrs["HostConfig"]["DeviceRequests"][0]["DeviceIDs"] == ["0", "1"]
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.parametrize(
+    "stop",
+    [pytest.param(each, marks=pytest.mark.proof) for each in (signal.SIGINT, signal.SIGTERM)]
+    + [signal.SIGKILL],
+)
 def test_no_container_outlives_the_host(docker_engine, toy_image, tmp_path, stop):
     folder, tag = toy_image
     command = ("eval", folder, "--policy", "idle", "--runtime", "docker", "--workers", 2)
@@ -230,6 +234,7 @@ def registry(tmp_path):
         yield address
 
 
+@pytest.mark.proof
 def test_a_pushed_image_is_used_by_its_digest(docker_engine, toy_image, registry, project):
     arguments = ("--tag", "org/boxed:v1", "--registry", registry, "--push")
     pushed = kinitro("env", "build", toy_image[0], *arguments).stdout.split()[-1]

@@ -20,7 +20,7 @@ def run(*command, cwd=None):
     ).stdout
 
 
-@pytest.fixture(scope="module", params=["wheel", "git"])
+@pytest.fixture(scope="module", params=["wheel", pytest.param("git", marks=pytest.mark.proof)])
 def installed(request, tmp_path_factory):
     """The command, installed from a copy of the working tree that is then deleted."""
     folder = tmp_path_factory.mktemp(request.param)

@@ -22,7 +22,12 @@ from tests.render.scenes import assert_identical, fresh_frames, gl_frames
 
 
 @pytest.mark.parametrize(
-    ("task", "size"), [("window-open-v3", 84), ("hammer-v3", 224), ("basketball-v3", 480)]
+    ("task", "size"),
+    [
+        ("window-open-v3", 84),
+        ("hammer-v3", 224),
+        pytest.param("basketball-v3", 480, marks=pytest.mark.proof),
+    ],
 )
 def test_sample_of_the_sweep(task, size):
     assert not shortfalls([score for score, _, _ in compare(task, size, moments=2)])

@@ -108,8 +108,9 @@ HOSTILE = {
 @pytest.mark.parametrize("name", HOSTILE)
 def test_a_hostile_answer_ends_its_episode_with_a_precise_line(toy_worker, name):
     misbehave, complaint = HOSTILE[name]
+    patience = 0.5 if "timed out" in complaint else 30
     with PolicyServer(from_step(2, misbehave), concurrency=4) as policy:
-        result = toy_worker.evaluate("toy/reach", base_url=policy.url, action_timeout=0.5)
+        result = toy_worker.evaluate("toy/reach", base_url=policy.url, action_timeout=patience)
     assert (result["score"], result["extra"]["fault"]) == (0, "policy")
     assert result["error"].startswith("step 2: ")
     assert complaint in result["error"]

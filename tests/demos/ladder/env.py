@@ -8,6 +8,7 @@ from kinitro.spec import ActionSpec, Camera, Channel, Choice, ObservationSpec, S
 
 
 class Options(worker.Options):
+    height: int = 4
     width: int = 6
 
 
@@ -16,7 +17,7 @@ class Ladder(worker.Environment[Options]):
 
     def __init__(self, task, options):
         super().__init__(task, options)
-        self.shape = (4, options.width, 3)
+        self.shape = (options.height, options.width, 3)
         self.spec = Spec(
             control_hz=12.5,
             observation=ObservationSpec(
