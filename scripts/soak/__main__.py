@@ -47,7 +47,9 @@ def main() -> None:
         subprocess.run(["mount", "-t", "tmpfs", "-o", size, "soak", disk], check=True)
         soak = Soak(scratch, arguments)
         try:
-            memory = soak.undisturbed(scratch / "calm")
+            growth = list(soak.undisturbed(scratch / "calm").growth())
+            for name, early, late in growth:
+                print(f"{name} peaked at {early:.0f} MB early, and {late:.0f} MB late", flush=True)
             soak.disturbed(disk / "rough")
             print(dict(soak.harm), kinitro.Run(disk / "rough").summary()[-1].failed_attempts)
             require(not (spared := soak.spared()), f"every harm was done {spared or ''}")
@@ -57,9 +59,8 @@ def main() -> None:
             time.sleep(5)  # The last janitor's sweeps.
             require(not (left := soak.leftovers()), f"nothing is left behind {left or ''}")
             require("Traceback" not in (scratch / "log").read_text(), "no traceback was shown")
-            for name, early, late in memory.growth():
-                claim = f"{name} peaked at {early:.0f} MB early, and {late:.0f} MB late"
-                require(late < _MEMORY_GROWTH * early, claim)
+            flat = all(late < _MEMORY_GROWTH * early for _, early, late in growth)
+            require(flat, "memory is flat")
         except SystemExit:
             print((scratch / "log").read_text()[-3000:])
             raise

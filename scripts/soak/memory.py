@@ -10,9 +10,11 @@ import psutil
 
 from kinitro.metadata import STAGED_METADATA, StagedFamily, read_json_file
 
+_BUSY_CPU_SECONDS = 0.1
+
 
 class Growth(NamedTuple):
-    """Peak megabytes in the first third of a process's life, and in the last."""
+    """Peak megabytes in the first third of the work, and in the last."""
 
     name: str
     early: float
@@ -20,20 +22,30 @@ class Growth(NamedTuple):
 
 
 class MemoryLog:
+    """A family's workers count as one, since each holds whichever tasks fell to it."""
+
     def __init__(self) -> None:
-        self._megabytes: dict[tuple[str, int], list[float]] = defaultdict(list)
+        self._megabytes: dict[str, list[float]] = defaultdict(list)
+        self._cpu_seconds: dict[int, float] = {}
 
     def sample(self, host: psutil.Process, workers: Sequence[psutil.Process]) -> None:
         with suppress(psutil.NoSuchProcess):  # The run, or a family's part of it, just ended.
-            self._megabytes["the host", host.pid].append(host.memory_info().rss / 1e6)
+            self._megabytes["the host"].append(host.memory_info().rss / 1e6)
             for worker in workers:
-                staged = read_json_file(Path(worker.cwd(), STAGED_METADATA), StagedFamily)
                 processes = [worker, *worker.children(recursive=True)]
-                # Private pages: a share of the common ones would grow as another worker ends.
-                private = sum(each.memory_full_info().uss for each in processes)
-                self._megabytes[f"a {staged.family} worker", worker.pid].append(private / 1e6)
+                if self._has_worked(worker.pid, processes):
+                    staged = read_json_file(Path(worker.cwd(), STAGED_METADATA), StagedFamily)
+                    # Private pages: a share of the common ones would grow as another worker ends.
+                    private = sum(each.memory_full_info().uss for each in processes)
+                    self._megabytes[f"a {staged.family} worker"].append(private / 1e6)
 
     def growth(self) -> Iterator[Growth]:
-        for (name, _), samples in self._megabytes.items():
+        for name, samples in self._megabytes.items():
             third = len(samples) // 3 + 1
             yield Growth(name, max(samples[:third]), max(samples[-third:]))
+
+    def _has_worked(self, worker: int, processes: Sequence[psutil.Process]) -> bool:
+        """Since the last sample. A later family's first worker idles until its turn."""
+        now = sum(each.cpu_times().user for each in processes)
+        before, self._cpu_seconds[worker] = self._cpu_seconds.get(worker, now), now
+        return now - before > _BUSY_CPU_SECONDS
