@@ -1,13 +1,16 @@
-"""The same episodes through the command, the Python API and a worker's own URL, on each runtime."""
+"""The same episodes through the command, the Python API and bare worker calls, on each runtime."""
 
-import os
 import tempfile
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
 import kinitro
-from benchmarks.harness import command_cost, has_docker, report, seconds, served, server
+from benchmarks.harness import command_cost, has_docker, report, seconds, server
+from kinitro.host.concurrency import blocking, together
+from kinitro.host.families.catalog import Catalog
+from kinitro.host.runtimes import open_runtime
+from kinitro.host.workers.fleet import Fleet
+from kinitro.host.workers.survey import open_fleet
 
 ENV_IDS = (
     "metaworld/peg-insert-side-v3",
@@ -18,7 +21,6 @@ ENV_IDS = (
 SMALL, LARGE = 1, 100
 """Episodes. The default is 10."""
 _STEPS = 50
-_CORES = len(os.sched_getaffinity(0))
 
 
 def _command(env_id: str, runtime: str, policy: str, episodes: int, out: Path) -> float:
@@ -31,26 +33,26 @@ def _api(env_id: str, runtime: str, policy: str, episodes: int, out: Path) -> fl
     return seconds(partial(play, episodes=episodes, out=out))
 
 
-def _direct(run: kinitro.Run, runtime: str, policy: str) -> float:
-    """That run's episodes, from starting a worker to the last result."""
+async def _direct(run: kinitro.Run, runtime: str, policy: str) -> None:
+    """That run's episodes as bare `evaluate()` calls: no survey, referee or store."""
+    family = Catalog().family(run.plan.env_ids[0])
+    scenes = (
+        each.extra.model_dump(include={"env_id", "task_id", "seed"}) for each in run.results()
+    )
 
-    def play() -> None:
-        [family] = run.plan.families
-        with served(family, "--runtime", runtime) as worker, ThreadPoolExecutor(_CORES) as pool:
-            calls = [
-                pool.submit(
-                    worker.evaluate,
-                    **result.extra.model_dump(include={"env_id", "task_id", "seed"}),
-                    base_url=policy,
-                    max_timesteps=_STEPS,
-                    record=True,
-                )
-                for result in run.results()
-            ]
-            for call in calls:
-                call.result()
+    async def play(fleet: Fleet, url: str) -> None:
+        for scene in scenes:
+            result = await fleet.call(
+                "evaluate", **scene, base_url=url, max_timesteps=_STEPS, record=True
+            )
+            if result["extra"]["fault"]:
+                raise RuntimeError(result["error"])
 
-    return seconds(play)
+    async with open_runtime(runtime) as place:
+        url, at_once = await place.policy_url(policy), min(place.default_workers(), run.plan.size)
+        async with open_fleet(place, family, at_once) as fleet:
+            fleet.start()
+            await together(play(fleet, url) for _ in range(at_once))
 
 
 def _measure(env_id: str, runtime: str, policy: str) -> dict[int, float]:
@@ -62,7 +64,7 @@ def _measure(env_id: str, runtime: str, policy: str) -> dict[int, float]:
             out = Path(scratch, str(episodes))
             taken[episodes] = _command(env_id, runtime, policy, episodes, out / "command")
             api = _api(env_id, runtime, policy, episodes, out / "api")
-            direct = _direct(kinitro.Run(out / "api"), runtime, policy)
+            direct = seconds(partial(blocking(_direct), kinitro.Run(out / "api"), runtime, policy))
             report(
                 f"{env_id}, {runtime}, {episodes}",
                 taken[episodes] / direct,
