@@ -40,6 +40,8 @@ def _measure(env_id: str, runtime: str, scratch: Path) -> None:
     _grow("compare", lambda size: f"compare {scratch}/{size}")
     _once("replay", f"replay {scratch}/100 {env_id}#99 --entrant expert {place}")
     _once("report, two videos", f"report {scratch}/100 --videos 1 {place}")
+    if family == "maze":  # Its actions are text, which a dataset cannot hold.
+        return
     record = f"demos {env_id} --seed 0 {place}"
     _grow("demos", lambda size: f"{record} --episodes {size} --out {scratch}/demos-{size}")
 
