@@ -95,7 +95,8 @@ async def evaluate_async(
             await _fit_mappings(fleet, record, remote, images)
             if record.verifiable:
                 # The survey tried the first id. Loading every task would be slow.
-                await fleet.describe(record.env_ids[-1], record.options)
+                if len(record.env_ids) > 1:
+                    await fleet.describe(record.env_ids[-1], record.options)
                 for entrant in remote:
                     await entrant.reach_from(fleet, allow_dead)
         plan = outline.model_copy(update={"families": records})
