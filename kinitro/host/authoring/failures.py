@@ -34,9 +34,7 @@ def last_failure(run: Run, episode: str | None, folders: Sequence[str]) -> tuple
     with explained(run.folder):
         details = EpisodeResult.model_validate_json(zlib.decompress(packed)).extra
         actions = [Action.model_validate(action) for action in details.actions or ()]
-    catalog = Catalog()
-    given = {family.name: family for family in map(catalog.family, folders)}
-    family = given.get(slot.family) or catalog.family(slot.family)
+    family = Catalog(folders=folders).family(slot.family)
     policy = plan.entrants[slot.entrant]
     return family, Failure(
         family=stage(family).facts,

@@ -94,8 +94,8 @@ class Family:
 class Catalog:
     """The built-in families, and over them those of the project in the working folder."""
 
-    def __init__(self, served: Iterable[str] = ()) -> None:
-        """`served` are the families of workers that already run, and so speak for themselves."""
+    def __init__(self, served: Iterable[str] = (), folders: Iterable[str] = ()) -> None:
+        """`folders` are of families kept elsewhere. `served` are those of running workers."""
         self.families: dict[str, Family] = {}
         self.problems: list[str] = []
         """Registries that could not be read. Folders are still found."""
@@ -105,6 +105,7 @@ class Catalog:
                     self.families[folder.name] = Family(folder.name, folder)
             if (root / "registry.json").exists():
                 self._read_registry(root / "registry.json")
+        self.families |= {family.name: family for family in map(self.family, folders)}
         self.families |= {name: Family(name) for name in served}
 
     def family(self, name: str) -> Family:

@@ -27,8 +27,7 @@ async def reopen(
     run: Run, name: str, runtime: Runtime, at_once: int, folders: Sequence[str] = ()
 ) -> AsyncIterator[Reopened]:
     """`folders` are those of families that the catalog does not find."""
-    catalog = Catalog(runtime.families())
-    known = catalog.families | {family.name: family for family in map(catalog.family, folders)}
+    known = Catalog(runtime.families(), folders).families
     if name not in known:
         raise KinitroError(
             f"the run needs the family {name}: work from its project, or pass --family FOLDER"
