@@ -4,6 +4,7 @@ import argparse
 import subprocess
 import tempfile
 import time
+from collections import Counter
 from pathlib import Path
 
 import psutil
@@ -26,7 +27,9 @@ def judge(calm: kinitro.Run, rough: kinitro.Run) -> None:
         (a.score, a.extra.trajectory_sha256) == (b.score, b.extra.trajectory_sha256)
         for a, b in untouched
     )
-    require(same and untouched, f"the {len(untouched)} with no policy fault equal the calm run's")
+    require(same, f"the {len(untouched)} with no policy fault equal the calm run's")
+    compared = Counter(a.extra.env_id.partition("/")[0] for a, _ in untouched)
+    require(compared.keys() == calm.plan.families.keys(), f"of every family: {dict(compared)}")
     require(not any(b.extra.crashed for _, b in pairs), "no kill was blamed on a policy's actions")
     require(kinitro.verify(rough).passed, "verify passes")
 

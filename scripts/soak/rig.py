@@ -49,15 +49,16 @@ class Soak:
         ids = [each for each in ids if each != _NEEDS_UNITY]
         self.command = [
             *(KINITRO, "eval", *ids, "--policy", f"http://127.0.0.1:{self.port}", "--seed", "1"),
-            *(
-                "--episodes",
-                str(math.ceil(arguments.episodes / len(ids))),
-            ),
+            *("--episodes", str(math.ceil(arguments.episodes / len(ids)))),
             *("--max-steps", str(arguments.steps)),
             *("--action-timeout", "60", "--warmup-timeout", "60"),
         ]
         self.policy = self.start_policy()
-        self.harms = [self.kill_simulator, self.kill_worker, self.kill_policy, self.kill_host]
+        # While the policy is down, hundreds of episodes fault, and can then not be compared.
+        self.harms = [
+            self.kill_policy,
+            *[self.kill_simulator, self.kill_worker, self.kill_host] * 3,
+        ]
 
     def start(self, command: list[str]) -> psutil.Popen:
         with (self.scratch / "log").open("a") as log:
