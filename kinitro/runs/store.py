@@ -120,6 +120,12 @@ class Run:
         with explained(self.folder):
             return orjson.loads(zlib.decompress(rows[0][0])) if rows else None
 
+    def failed_attempt(self, attempt: int) -> EpisodeResult:
+        """By its id in the table `failed_attempts`, with its actions."""
+        [(packed,)] = self.query("SELECT result FROM failed_attempts WHERE id = ?", [attempt])
+        with explained(self.folder):
+            return EpisodeResult.model_validate_json(zlib.decompress(packed))
+
     def files(self, digests: Iterable[str]) -> dict[str, bytes]:
         """The content of file options as it was when the run began, by SHA-256."""
         contents = {}

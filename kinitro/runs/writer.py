@@ -86,11 +86,11 @@ class RunWriter:
 
     def last_failure(self, slot: Slot) -> EpisodeResult | None:
         with explained(self.run.folder):
-            row = self._database.execute(
-                "SELECT result FROM failed_attempts WHERE position = ? ORDER BY id DESC LIMIT 1",
+            [(attempt,)] = self._database.execute(
+                "SELECT max(id) FROM failed_attempts WHERE position = ?",
                 [self.run.plan.position(slot)],
-            ).fetchone()
-            return EpisodeResult.model_validate_json(zlib.decompress(row[0])) if row else None
+            )
+        return None if attempt is None else self.run.failed_attempt(attempt)
 
 
 @contextmanager

@@ -128,7 +128,7 @@ class _Examination:
 
     async def _simulate(self, fleet: Fleet) -> None:
         async with fleet.lane() as worker:
-            ours = worker.health is not None and worker.health.platform_loop
+            ours = worker.platform_loop
         if not ours:
             for name in self._simulated:
                 reason = "its Actor has an evaluate() of its own, so its runs are unverifiable"

@@ -1,13 +1,11 @@
 """Finds a run's failed attempt, for `kinitro env debug` to play again."""
 
-import zlib
 from collections.abc import Sequence
 
 from kinitro.attachments import digests_in, with_content
 from kinitro.errors import KinitroError, UsageError, nearest
 from kinitro.host.families.catalog import Catalog, Family
 from kinitro.host.families.staging import stage
-from kinitro.results import EpisodeResult
 from kinitro.rl_interface import Action
 from kinitro.runs.store import Run, explained
 from kinitro.worker.debugging import Failure
@@ -30,9 +28,8 @@ def last_failure(run: Run, episode: str | None, folders: Sequence[str]) -> tuple
     recorded = plan.families[slot.family]
     if not recorded.verifiable:
         raise KinitroError(f"{slot.family} has a hand-written Actor, so no actions were stored")
-    [(packed,)] = run.query("SELECT result FROM failed_attempts WHERE id = ?", [max(matching)])
+    details = run.failed_attempt(max(matching)).extra
     with explained(run.folder):
-        details = EpisodeResult.model_validate_json(zlib.decompress(packed)).extra
         actions = [Action.model_validate(action) for action in details.actions or ()]
     family = Catalog(folders=folders).family(slot.family)
     policy = plan.entrants[slot.entrant]

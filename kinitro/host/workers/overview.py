@@ -80,10 +80,8 @@ async def describe(
         async with open_fleet(place, family) as fleet:
             env_id = match_ids([glob], await list_ids(fleet))[0]
             async with fleet.lane() as worker:
-                health = worker.health
-            spec = None
-            if health and health.platform_loop:
-                spec = await fleet.describe(env_id, options)
+                health, describable = worker.health, worker.platform_loop
+            spec = await fleet.describe(env_id, options) if describable else None
     return Info(env_id=env_id, metadata=health.staged.metadata if health else None, spec=spec)
 
 

@@ -37,7 +37,7 @@ async def list_ids(fleet: Fleet) -> list[str]:
                 f"give its entry in registry.json that name, not {name}"
             )
         env_ids = health.staged.env_ids if health else []
-        if not (health and health.platform_loop):
+        if not worker.platform_loop:
             await evaluate_signature(worker)
             if not env_ids:
                 env_ids = [f"{name}/{task}" for task in await own_ids(worker) or [ONLY_TASK]]
@@ -56,8 +56,7 @@ async def survey(
     """A wrong id or option, or a renderer that cannot start, is an error here, before any run."""
     env_ids = match_ids(globs, await list_ids(fleet))
     async with fleet.lane() as worker:
-        health, image = worker.health, worker.launch.image
-    verifiable = health is not None and health.platform_loop
+        health, image, verifiable = worker.health, worker.launch.image, worker.platform_loop
     if verifiable:
         description = await fleet.describe(env_ids[0], options, start_cameras)
         if needs_expert and not description.has_expert:

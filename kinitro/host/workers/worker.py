@@ -56,6 +56,11 @@ class Worker:
                 require_content(launch.image, health.staged if health else None, launch.expected)
             return cls(launch, client, health)
 
+    @property
+    def platform_loop(self) -> bool:
+        """False for a hand-written `evaluate()`, and for a server that is not ours."""
+        return self.health is not None and self.health.platform_loop
+
     async def call(self, method: str, /, **kwargs: Any) -> Any:
         """Raises `Unreachable` if the worker is lost meanwhile, however long the call takes."""
         if self.health and self.health.file_options and kwargs.get("options"):
