@@ -83,6 +83,12 @@ def test_pairing_holds_across_reels(record, tmp_path):
     assert_shows_the_expert(tmp_path, **size)
 
 
+@pytest.mark.parametrize(("height", "width"), [(1, 1), (3, 67), (67, 1)])
+def test_pictures_of_any_shape_are_stored_exactly(record, tmp_path, height, width):
+    record("climb", episodes=1, options={"height": height, "width": width})
+    assert_shows_the_expert(tmp_path, height=height, width=width)
+
+
 def test_an_environment_without_cameras_gives_its_state(record, tmp_path):
     record("blind")
     assert_shows_the_expert(tmp_path)

@@ -1,10 +1,11 @@
 """How a spec's observations and actions become the columns of a LeRobot dataset."""
 
 import io
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import av
 import numpy as np
 import orjson
 import pyarrow as pa
@@ -154,14 +155,24 @@ def _value_names(channels: Mapping[str, Channel]) -> list[str]:
     ]
 
 
-def _picture_column(images: Iterable[NDArray[Any]]) -> pa.Array:
+def _picture_column(images: Sequence[NDArray[Any]]) -> pa.Array:
     """Lossless both: PNG for colour, and TIFF for depth, which PNG could hold only rounded."""
-    cells = []
+    files = _pngs(images) if images[0].ndim == 3 else map(_tiff, images)
+    return pa.array([{"bytes": file, "path": None} for file in files], _PICTURE)
+
+
+def _pngs(images: Sequence[NDArray[Any]]) -> Iterator[bytes]:
+    """Pillow tries every filter on every row, which takes twice as long and saves nothing."""
+    encoder = av.CodecContext.create("png", "w")
+    encoder.height, encoder.width = images[0].shape[:2]
+    encoder.pix_fmt, encoder.thread_count = "rgb24", 1
+    encoder.options = {"pred": "sub", "compression_level": "1"}
     for image in images:
-        file = io.BytesIO()
-        if image.ndim == 3:
-            Image.fromarray(image).save(file, "PNG", compress_level=1)
-        else:
-            Image.fromarray(image).save(file, "TIFF", compression="tiff_adobe_deflate")
-        cells.append({"bytes": file.getvalue(), "path": None})
-    return pa.array(cells, _PICTURE)
+        [packet] = encoder.encode(av.VideoFrame.from_ndarray(image, "rgb24"))
+        yield bytes(packet)
+
+
+def _tiff(image: NDArray[Any]) -> bytes:
+    file = io.BytesIO()
+    Image.fromarray(image).save(file, "TIFF", compression="tiff_adobe_deflate")
+    return file.getvalue()
