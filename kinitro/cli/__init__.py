@@ -1,5 +1,7 @@
 """The `kinitro` command. Commands import what they need when they run, so `--help` is quick."""
 
+import atexit
+import gc
 import sys
 from typing import Annotated
 
@@ -45,6 +47,7 @@ def _before_any_command(
 
 
 def main() -> None:
+    atexit.register(gc.freeze)  # A last collection would take a tenth of a small job's time.
     try:
         app()
     except OSError as error:  # A full disk, or a folder that cannot be written.

@@ -13,12 +13,7 @@ from typing import Any
 from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
 
-import httpx
 import orjson
-
-# `affinetes.load_env(mode="url")` wraps this same client, but importing it patches asyncio
-# for the whole process (nest_asyncio), which breaks the caller's event loop.
-from affinetes.infrastructure import EnvType, HTTPExecutor
 from affinetes.utils.exceptions import ExecutionError
 from pydantic import ValidationError
 
@@ -49,6 +44,8 @@ _FAILURES = dict.fromkeys((400, 404, 409, 413, 422), UsageError) | {424: NeedsFi
 
 @functools.cache
 def _tls_context() -> ssl.SSLContext:
+    import httpx
+
     return httpx.create_ssl_context()
 
 
@@ -78,7 +75,12 @@ class Reply:
 
 class WorkerClient:
     def __init__(self, url: str, label: str | None = None) -> None:
-        import aiohttp  # Slow, so it is left until a worker is starting meanwhile.
+        # These are slow, so they are left until a worker is starting meanwhile.
+        import aiohttp
+
+        # `affinetes.load_env(mode="url")` wraps this same client, but importing it patches asyncio
+        # for the whole process (nest_asyncio), which breaks the caller's event loop.
+        from affinetes.infrastructure import EnvType, HTTPExecutor
 
         parts = urlsplit(url)
         host, self._secret = parts.hostname or "", parts.path.strip("/")

@@ -1,8 +1,12 @@
 """Figures in words, the same in the terminal and in a report."""
 
+from typing import TYPE_CHECKING
+
 from kinitro.results import EpisodeResult
-from kinitro.runs.comparison import Matchup
 from kinitro.runs.statistics import Interval
+
+if TYPE_CHECKING:  # It loads SciPy, which a run's summary does without.
+    from kinitro.runs.comparison import Matchup
 
 
 def figure(value: float, rate: bool = True) -> str:
@@ -22,7 +26,7 @@ def p_value(value: float) -> str:
     return "<0.001" if value < 0.001 else f"{value:.3f}"
 
 
-def sentence(matchup: Matchup) -> str:
+def sentence(matchup: "Matchup") -> str:
     """The overall result, by score."""
     row, rate = matchup.rows[-1], not matchup.partial_credit
     who = f"{matchup.candidate} against {matchup.baseline}"

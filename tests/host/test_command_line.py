@@ -11,6 +11,8 @@ import pytest
 from kinitro import KinitroError, Run
 from kinitro.cli.options import runtime_options
 from kinitro.host.extras import import_extra
+from kinitro.host.families.catalog import Catalog
+from kinitro.host.runtimes.process import install
 from tests.support.commands import (
     ROOT,
     alive,
@@ -133,6 +135,21 @@ def test_doctor_passes_without_docker_and_fails_on_a_broken_family(project):
 def test_help_loads_no_heavy_library():
     script = "import sys, kinitro.cli; assert not {'numpy', 'pydantic', 'rich'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", script], check=True, cwd=ROOT)
+
+
+def test_eval_starts_its_workers_before_it_loads_the_slow_libraries():
+    script = (
+        "import sys, kinitro.cli.summary_view, kinitro.host.scoring.evaluation;"
+        "assert not {'aiohttp', 'docker', 'httpx', 'scipy'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True, cwd=ROOT)
+
+
+def test_a_worker_keeps_its_bytecode_even_if_the_host_does_not(project):
+    (project / "environments/toy/unique.txt").write_text(str(project))
+    kinitro("env", "info", "toy/reach", env={"PYTHONDONTWRITEBYTECODE": "1"})
+    assert list(install(Catalog().family("toy")).context.glob("__pycache__/env.*.pyc"))
+    assert not list(project.rglob("__pycache__"))
 
 
 def test_a_missing_extra_is_named_with_the_way_to_get_it():

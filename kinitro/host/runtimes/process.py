@@ -78,6 +78,8 @@ class ProcessRuntime(Runtime):
     async def launch(self, family: Family, index: int, slots: int) -> AsyncIterator[Launch]:
         installation = self._installations[family]
         secret, variables = worker_variables(slots)
+        # All its code is in our cache, and would be compiled again at every start.
+        variables["PYTHONDONTWRITEBYTECODE"] = ""
         with socket.create_server(("127.0.0.1", 0)) as listener:
             url = f"http://127.0.0.1:{listener.getsockname()[1]}/{secret}"
             # The worker exits when its input closes, so it cannot outlive this process.
