@@ -22,6 +22,8 @@ from kinitro.errors import KinitroError
 from kinitro.host.building import engine
 
 KINITRO = str(Path(sys.executable).with_name("kinitro"))
+SIZES = (1, 10, 100)
+"""Small, usual, and ten times that."""
 
 
 def report(
@@ -59,6 +61,16 @@ def command_cost(*arguments: object) -> Cost:
     return Cost(
         time.perf_counter() - began, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1000
     )
+
+
+def report_growth(work: str, command: Callable[[int], str]) -> None:
+    """Ten times the input may take ten times as long, and hardly more memory."""
+    costs = [command_cost(*command(size).split()) for size in SIZES]
+    _, usual, large = costs
+    note = "; ".join(f"{each.seconds:.1f} s" for each in costs)
+    report(f"{work}: time", large.seconds / usual.seconds, "x", at_most=10, note=note)
+    note = "; ".join(f"{each.megabytes:.0f} MB" for each in costs)
+    report(f"{work}: memory", large.megabytes / usual.megabytes, "x", at_most=1.25, note=note)
 
 
 def has_docker() -> bool:

@@ -1,6 +1,5 @@
-"""What an operator waits for: starts, rebuilds, sizes, memory, and a second worker."""
+"""What an operator waits for: starts, sizes, memory, and a second worker."""
 
-import shutil
 import subprocess
 import tempfile
 import time
@@ -57,20 +56,12 @@ def memory(policy: ScriptedPolicy) -> None:
     report("a worker through all 50 tasks, with cameras", peak, "MB", at_most=500, note="peak PSS")
 
 
-def containers(scratch: Path) -> None:
+def containers() -> None:
     client = engine.connect()
     tag = command("env", "build", "metaworld").split()[-1]
     report("the MetaWorld image", client.images.get(tag).attrs["Size"] / 1e6, "MB", at_most=700)
     starts = sorted(_first_step(client, tag) for _ in range(3))
     report("container start to its first rendered step", starts[1], "s", at_most=3, note="median")
-    folder = Catalog().family("metaworld").folder
-    assert folder is not None
-    copy = Path(shutil.copytree(folder, scratch / "edited"))
-    with (copy / "env.py").open("a") as source:
-        source.write(f"# {time.time()}\n")
-    rebuild = seconds(lambda: command("env", "build", copy))
-    client.images.remove(client.images.get("kinitro/edited").id, force=True)
-    report("a rebuild after a code edit", rebuild, "s", at_most=10)
 
 
 def _first_step(client: docker.DockerClient, tag: str) -> float:
@@ -100,9 +91,9 @@ def main() -> None:
     report("kinitro --help", helps[3], "s", at_most=0.25, note="median")
     with tempfile.TemporaryDirectory() as scratch:
         second_worker(Path(scratch))
-        memory(ScriptedPolicy())
-        if has_docker():
-            containers(Path(scratch))
+    memory(ScriptedPolicy())
+    if has_docker():
+        containers()
 
 
 if __name__ == "__main__":

@@ -1,0 +1,64 @@
+"""What an environment author waits for: each family's builds and checks."""
+
+import os
+import secrets
+import shutil
+import sys
+import tempfile
+from contextlib import closing
+from pathlib import Path
+
+from benchmarks.harness import command_cost, has_docker, report, report_growth
+from benchmarks.interfaces import ENV_IDS
+from kinitro.host.building import engine
+from kinitro.host.building.images import repository
+from kinitro.host.families.catalog import Catalog
+
+_ASSET_MEGABYTES = (10, 100)
+
+
+def _build(work: str, folder: Path, *flags: str, at_most: float = 0) -> None:
+    cost = command_cost("env", "build", folder, *flags)
+    report(
+        f"env build, {work}", cost.seconds, "s", at_most=at_most, note=f"{cost.megabytes:.0f} MB"
+    )
+
+
+def _builds(env_id: str, scratch: Path) -> None:
+    print(env_id)
+    folder = Catalog().family(env_id).folder
+    assert folder is not None
+    # Under a name of its own, so that only this benchmark's images are removed.
+    copy = Path(shutil.copytree(folder, scratch / f"timed-{secrets.token_hex(4)}"))
+    _build("from nothing", copy, "--no-cache")
+    _build("unchanged", copy)
+    with (copy / "env.py").open("a") as source:
+        source.write("# Edited.\n")
+    _build("after a code edit", copy, at_most=10)
+    for megabytes in _ASSET_MEGABYTES:
+        (copy / "asset.bin").write_bytes(os.urandom(megabytes * 10**6))
+        _build(f"with a new {megabytes} MB asset", copy)
+    with closing(engine.connect()) as client:
+        for image in client.images.list(repository(copy.name)):
+            image.remove(force=True)
+
+
+def _checks(env_id: str, runtime: str) -> None:
+    print(f"{env_id}, {runtime}")
+    command_cost("env", "info", env_id, "--runtime", runtime)  # Builds what is absent.
+    check = f"env check {env_id} --runtime {runtime}"
+    report_growth("env check", lambda size: f"{check} --episodes {size}")
+
+
+def main() -> None:
+    containers = has_docker()
+    for env_id in sys.argv[1:] or ENV_IDS:
+        _checks(env_id, "process")
+        if containers:
+            _checks(env_id, "docker")
+            with tempfile.TemporaryDirectory() as scratch:
+                _builds(env_id, Path(scratch))
+
+
+if __name__ == "__main__":
+    main()
