@@ -30,14 +30,13 @@ class MemoryLog:
 
     def sample(self, host: psutil.Process, workers: Sequence[psutil.Process]) -> None:
         with suppress(psutil.NoSuchProcess):  # The run, or a family's part of it, just ended.
-            self._megabytes["the host"].append(host.memory_info().rss / 1e6)
+            self._megabytes["the host"].append(_allocated_megabytes(host))
             for worker in workers:
                 processes = [worker, *worker.children(recursive=True)]
                 if self._has_worked(worker.pid, processes):
                     staged = read_json_file(Path(worker.cwd(), STAGED_METADATA), StagedFamily)
-                    # Private pages: a share of the common ones would grow as another worker ends.
-                    private = sum(each.memory_full_info().uss for each in processes)
-                    self._megabytes[f"a {staged.family} worker"].append(private / 1e6)
+                    held = sum(map(_allocated_megabytes, processes))
+                    self._megabytes[f"a {staged.family} worker"].append(held)
 
     def growth(self) -> Iterator[Growth]:
         for name, samples in self._megabytes.items():
@@ -49,3 +48,9 @@ class MemoryLog:
         now = sum(each.cpu_times().user for each in processes)
         before, self._cpu_seconds[worker] = self._cpu_seconds.get(worker, now), now
         return now - before > _BUSY_CPU_SECONDS
+
+
+def _allocated_megabytes(process: psutil.Process) -> float:
+    """Not USS or PSS: libraries' pages join those whenever another worker that maps them ends."""
+    memory = process.memory_info()
+    return float(memory.rss - memory.shared) / 1e6
