@@ -120,7 +120,11 @@ def test_a_policy_fault_scores_zero_once(score):
     assert row.faults == {"policy": 2, "environment": 0, "platform": 0}
 
 
-def test_a_crash_that_does_not_recur_is_retried_with_the_same_seed(score, tmp_path):
+@pytest.mark.parametrize(
+    "mishaps", ["step", "step step", "step reset", "step step reset", "step step none reset"]
+)
+def test_a_crash_that_does_not_recur_is_retried_with_the_same_seed(score, tmp_path, mishaps):
+    (tmp_path / "mishaps").write_text(mishaps)
     with PolicyServer() as policy:
         run = score("toy/flaky", policy.url, options={"scratch": str(tmp_path)})
     assert overall(run).successes == 1
@@ -144,6 +148,14 @@ def test_breaking_the_simulator_earns_a_zero_and_no_second_try(score, toy_worker
         assert overall(score(f"toy/{task}", policy.url, out=run.folder)).faults["policy"] == 1
     assert len(policy.received("reset")) == 1
     assert kinitro.verify(run, runtime=RuntimeOptions("url", urls=[toy_worker.url])).passed
+
+
+def test_a_mishap_before_any_action_does_not_confirm_a_stored_crash(score, toy_worker, tmp_path):
+    (tmp_path / "mishaps").write_text("step step none step reset")
+    run = score("toy/flaky", "expert", options={"scratch": str(tmp_path)})
+    assert overall(run).faults["policy"] == 1
+    [finding] = kinitro.verify(run, runtime=RuntimeOptions("url", urls=[toy_worker.url])).findings
+    assert "said to break the simulator, and do not" in finding.detail
 
 
 def test_a_simulator_that_crashes_by_itself_is_never_the_policys_zero(score):

@@ -17,6 +17,11 @@ from kinitro.runs.writer import RunWriter
 ATTEMPTS = 3
 
 
+def broke_in_play(replayed: EpisodeResult) -> bool:
+    """A simulator that failed before its first action says nothing about the actions."""
+    return replayed.extra.fault == "environment" and bool(replayed.extra.actions)
+
+
 class Referee:
     def __init__(self, writer: RunWriter, fleet: Fleet, contender: Contender, slot: Slot) -> None:
         self._writer = writer
@@ -65,28 +70,33 @@ class Referee:
         actions = crash.extra.actions
         if not actions or not self._family.verifiable:
             return None
-        recurrence = await self._replay(actions)
-        if recurrence is None:
+        if breaks := await self._breaks(actions):
+            # A simulator that fails as soon with nobody touching it is broken by itself.
+            spec = await self._fleet.describe(self._slot.env_id, self._family.options)
+            if await self._breaks([spec.action.idle().model_dump()] * len(actions)) is not False:
+                return crash
+            # Whatever killed one simulator may have killed the next, so once is not proof.
+            breaks = await self._breaks(actions)
+        if breaks is None:
+            return crash
+        if not breaks:
             return None
-        if recurrence == "platform":
-            return crash
-        # A simulator that fails as soon with nobody touching it is broken by itself.
-        spec = await self._fleet.describe(self._slot.env_id, self._family.options)
-        idle = spec.action.idle().model_dump()
-        if await self._replay([idle] * len(actions)) is not None:
-            return crash
         error = f"its actions break the simulator each time: {crash.error}"
         details = crash.extra.model_copy(update={"crashed": True})
         return EpisodeResult.faulted("policy", error, crash.time_taken, details)
 
-    async def _replay(self, actions: list[RecordedAction]) -> Blame | None:
+    async def _breaks(self, actions: list[RecordedAction]) -> bool | None:
+        """Whether these actions break the simulator. None if they could not be tried."""
         # A remote policy saw pictures, and drawing them may be what crashed.
-        arguments = self._scene() | {"actions": actions, "observe": bool(self._contender.endpoint)}
+        observe = bool(self._contender.endpoint)
+        arguments = self._scene() | {"actions": actions, "observe": observe, "record": True}
         for _ in range(ATTEMPTS):
             result, _ = await self._call("replay", arguments)
-            if result.extra.fault != "platform":
-                break
-        return result.extra.fault
+            if result.extra.fault is None:
+                return False
+            if broke_in_play(result):
+                return True
+        return None
 
     def _scene(self) -> dict[str, Any]:
         return {

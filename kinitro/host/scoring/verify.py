@@ -7,7 +7,7 @@ from kinitro.errors import KinitroError, UsageError
 from kinitro.host.client import Unreachable
 from kinitro.host.concurrency import blocking, together
 from kinitro.host.runtimes import RuntimeOptions, open_runtime
-from kinitro.host.scoring.referee import ATTEMPTS
+from kinitro.host.scoring.referee import ATTEMPTS, broke_in_play
 from kinitro.host.workers.reopen import Reopened, reopen, scene_of
 from kinitro.host.workers.survey import worker_count
 from kinitro.results import UNSCORED_FAULTS, EpisodeResult
@@ -108,7 +108,7 @@ async def _replay(run: Run, stored: StoredEpisode, reopened: Reopened) -> Findin
             continue
         # A worker's own mishap says nothing about the record.
         if replayed.extra.fault not in UNSCORED_FAULTS or (
-            replayed.extra.fault == "environment" and stored.result.extra.crashed
+            stored.result.extra.crashed and broke_in_play(replayed)
         ):
             break
         trouble = replayed.error or ""

@@ -50,6 +50,15 @@ class Line(worker.Environment[Options]):
             raise RuntimeError("the scene is missing")
         if self.task == "hang":
             subprocess.Popen(["sleep", "3599"])
+        self.mishap = self.next_mishap() if self.task == "flaky" else "none"
+        if self.mishap == "reset":
+            segfault()
+
+    def next_mishap(self):
+        """The note has a word for each episode to come: where it crashes."""
+        mishap, *later = self.note("mishaps").read_text().split() or ["none"]
+        self.note("mishaps").write_text(" ".join(later))
+        return mishap
 
     def note(self, name):
         return Path(self.options.scratch) / name
@@ -57,8 +66,7 @@ class Line(worker.Environment[Options]):
     def step(self, action):
         [move] = action.continuous["move"]
         self.steps += 1
-        if self.task == "flaky" and self.steps == 2 and not self.note("crashed").exists():
-            self.note("crashed").touch()
+        if self.mishap == "step" and self.steps == 2:
             segfault()
         if (self.task == "fragile" and move > TOO_FAST) or (
             self.task == "segfault" and self.steps == 3
