@@ -36,7 +36,9 @@ def _builds(env_id: str, scratch: Path) -> None:
         source.write("# Edited.\n")
     _build("after a code edit", copy, at_most=10)
     for megabytes in _ASSET_MEGABYTES:
-        (copy / "asset.bin").write_bytes(os.urandom(megabytes * 10**6))
+        # In pieces, since a command's peak memory starts from that of this process.
+        with (copy / "asset.bin").open("wb") as asset:
+            asset.writelines(os.urandom(10**6) for _ in range(megabytes))
         _build(f"with a new {megabytes} MB asset", copy)
     with closing(engine.connect()) as client:
         for image in client.images.list(repository(copy.name)):
