@@ -8,7 +8,7 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
-from benchmarks.harness import command_cost, has_docker, report, report_growth
+from benchmarks.harness import command_cost, has_docker, report_cost, report_growth
 from benchmarks.interfaces import ENV_IDS
 from kinitro.host.building import engine
 from kinitro.host.building.images import repository
@@ -17,29 +17,23 @@ from kinitro.host.families.catalog import Catalog
 _ASSET_MEGABYTES = (10, 100)
 
 
-def _build(work: str, folder: Path, *flags: str, at_most: float = 0) -> None:
-    cost = command_cost("env", "build", folder, *flags)
-    report(
-        f"env build, {work}", cost.seconds, "s", at_most=at_most, note=f"{cost.megabytes:.0f} MB"
-    )
-
-
 def _builds(env_id: str, scratch: Path) -> None:
     print(env_id)
     folder = Catalog().family(env_id).folder
     assert folder is not None
     # Under a name of its own, so that only this benchmark's images are removed.
     copy = Path(shutil.copytree(folder, scratch / f"timed-{secrets.token_hex(4)}"))
-    _build("from nothing", copy, "--no-cache")
-    _build("unchanged", copy)
+    build = f"env build {copy}"
+    report_cost("env build, from nothing", f"{build} --no-cache")
+    report_cost("env build, unchanged", build)
     with (copy / "env.py").open("a") as source:
         source.write("# Edited.\n")
-    _build("after a code edit", copy, at_most=10)
+    report_cost("env build, after a code edit", build, at_most=10)
     for megabytes in _ASSET_MEGABYTES:
         # In pieces, since a command's peak memory starts from that of this process.
         with (copy / "asset.bin").open("wb") as asset:
             asset.writelines(os.urandom(10**6) for _ in range(megabytes))
-        _build(f"with a new {megabytes} MB asset", copy)
+        report_cost(f"env build, with a new {megabytes} MB asset", build)
     with closing(engine.connect()) as client:
         for image in client.images.list(repository(copy.name)):
             image.remove(force=True)

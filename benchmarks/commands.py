@@ -4,26 +4,21 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.harness import SIZES, command_cost, has_docker, report, report_growth
+from benchmarks.harness import SIZES, command_cost, has_docker, report_cost, report_growth
 from benchmarks.interfaces import ENV_IDS
-
-
-def _once(work: str, command: str) -> None:
-    cost = command_cost(*command.split())
-    report(work, cost.seconds, "s", note=f"{cost.megabytes:.0f} MB")
 
 
 def _measure(env_id: str, runtime: str, scratch: Path) -> None:
     print(f"{env_id}, {runtime}; growth from {SIZES[1]} episodes to {SIZES[2]}")
     place, family = f"--runtime {runtime}", env_id.partition("/")[0]
     command_cost("env", "info", env_id, *place.split())  # Builds what is absent.
-    _once("env info", f"env info {env_id} {place}")
+    report_cost("env info", f"env info {env_id} {place}")
     play = f"eval {env_id} --policy expert --policy idle --max-steps 250 --seed 0 {place}"
     report_growth("eval", lambda size: f"{play} --episodes {size} --out {scratch}/{size}")
     report_growth("verify", lambda size: f"verify {scratch}/{size} {place}")
     report_growth("compare", lambda size: f"compare {scratch}/{size}")
-    _once("replay", f"replay {scratch}/100 {env_id}#99 --entrant expert {place}")
-    _once("report, two videos", f"report {scratch}/100 --videos 1 {place}")
+    report_cost("replay", f"replay {scratch}/100 {env_id}#99 --entrant expert {place}")
+    report_cost("report, two videos", f"report {scratch}/100 --videos 1 {place}")
     if family == "maze":  # Its actions are text, which a dataset cannot hold.
         return
     record = f"demos {env_id} --seed 0 {place}"

@@ -63,6 +63,11 @@ def command_cost(*arguments: object) -> Cost:
     )
 
 
+def report_cost(work: str, command: str, at_most: float = 0) -> None:
+    cost = command_cost(*command.split())
+    report(work, cost.seconds, "s", at_most=at_most, note=f"{cost.megabytes:.0f} MB")
+
+
 def report_growth(work: str, command: Callable[[int], str]) -> None:
     """Ten times the input may take ten times as long, and hardly more memory."""
     costs = [command_cost(*command(size).split()) for size in SIZES]
