@@ -10,6 +10,7 @@ from pydantic import (
     BaseModel,
     ConfigDict,
     Field,
+    NonNegativeInt,
     PositiveInt,
     ValidationError,
     model_validator,
@@ -52,8 +53,8 @@ class _Section(BaseModel):
 
 
 class Deadlines(_Section):
-    action: Seconds = Field(default=0.5, description="For the policy to answer one /act.")
-    warmup: Seconds = Field(default=10, description="For /reset, and for the first /act.")
+    action: Seconds = Field(default=60, description="For the policy to answer one /act.")
+    warmup: Seconds = Field(default=600, description="For /reset, and for the first /act.")
     simulator: Seconds = Field(default=60, description="For one call into the simulator.")
 
 
@@ -71,14 +72,29 @@ class Rates(_Section):
     random_at_most: Rate = 0.05
 
 
+class BlindRate(_Section):
+    """The best measured result on one task of the built-in policies that observe nothing."""
+
+    policy: str
+    successes: NonNegativeInt
+    episodes: PositiveInt
+
+    @property
+    def rate(self) -> float:
+        return self.successes / self.episodes
+
+
 class Baselines(Rates):
+    blind: dict[TaskName, BlindRate] = Field(
+        default={}, description="Measured with the default options and horizon."
+    )
     tasks: dict[TaskName, dict[RateName, Rate]] = Field(
         default={}, description="The rates in which a task differs from the rest."
     )
 
     def of(self, task: str) -> Rates:
         return Rates.model_validate(
-            {**self.model_dump(exclude={"tasks"}), **self.tasks.get(task, {})}
+            {**self.model_dump(exclude={"tasks", "blind"}), **self.tasks.get(task, {})}
         )
 
 

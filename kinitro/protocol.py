@@ -3,16 +3,19 @@
 from typing import Annotated, Any, Self
 
 import msgpack
-from pydantic import BaseModel, ConfigDict, Field, PositiveInt, model_validator
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, model_validator
 
 from kinitro.rl_interface import Action, Observation
 from kinitro.spec import Spec
 
 MAX_REPLY_BYTES = 1 << 20
 MAX_CHUNK_LENGTH = 256
+MAX_HISTORY = 64
 JSON = "application/json"
 MSGPACK = "application/msgpack"
 TOKEN_VARIABLE = "KINITRO_POLICY_TOKEN"
+QUEUED_HEADER = "kinitro-queued"
+"""In the kit's reply to `/act`: seconds that the request waited before the policy was called."""
 
 EpisodeId = Annotated[str, Field(max_length=256)] | Annotated[int, Field(ge=-(2**63), lt=2**63)]
 
@@ -28,6 +31,15 @@ class Health(BaseModel):
         default=["json"], description='With "msgpack" among them, `/act` is sent that.'
     )
     accepts_end: bool = Field(default=False, description="Whether to send it `/end`.")
+    accepts_repeats: bool = Field(
+        default=False, description="Whether it answers a repeated `step` from memory."
+    )
+    history: int = Field(
+        default=1,
+        ge=1,
+        le=MAX_HISTORY,
+        description="How many consecutive observations `/act` needs, counting the current one.",
+    )
     authorized: bool = Field(
         default=True, description="False if the other calls would refuse these credentials."
     )
@@ -58,6 +70,15 @@ class ResetReply(BaseModel):
 class ActRequest(BaseModel):
     obs: Observation
     episode_id: EpisodeId | None = None
+    step: NonNegativeInt | None = Field(
+        default=None, description="Actions played so far. A resent request has the same number."
+    )
+    history: list[Observation] = Field(
+        default=[],
+        max_length=MAX_HISTORY - 1,
+        description="The observations just before `obs`, one step apart and oldest first. "
+        "There are fewer than were asked for in an episode's first steps.",
+    )
 
 
 class EndRequest(BaseModel):

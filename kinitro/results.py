@@ -1,6 +1,6 @@
 """What a worker answers: its health, and the result of an episode."""
 
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, model_serializer
 from pydantic_core.core_schema import SerializerFunctionWrapHandler
@@ -17,6 +17,7 @@ UNSCORED_FAULTS: tuple[Blame, ...] = ("environment", "platform")
 
 Metrics = dict[str, Any]
 RecordedAction = dict[str, Any]
+StepMask = Annotated[str, Field(pattern=r"^[0-9a-f]+$")]
 
 
 class Details(BaseModel):
@@ -38,6 +39,20 @@ class Details(BaseModel):
     metrics: Metrics = Field(default={}, description="The environment's own, at the last step.")
     seconds: dict[str, FiniteFloat] = Field(default={}, description="Wall time for each phase.")
     actions: list[RecordedAction] | None = Field(default=None, description="With `record`.")
+    observed_steps: StepMask | None = Field(
+        default=None, description="In hexadecimal. Bit N is set if step N was observed."
+    )
+    outage: bool = Field(
+        default=False, description="A policy fault before the policy was sent any observation."
+    )
+    started_at: str | None = Field(default=None, description="Set by the host: ISO 8601, UTC.")
+    ended_at: str | None = Field(default=None, description="Set by the host: ISO 8601, UTC.")
+    policy_concurrency: int | None = Field(
+        default=None, description="Set by the host: the most episodes the server had at once."
+    )
+    fault_retries: int = Field(
+        default=0, description="Set by the host: times that --retry-faults played it again."
+    )
 
 
 class EpisodeResult(BaseModel):
@@ -77,6 +92,7 @@ class Description(Spec):
     options: dict[str, Any] = Field(description="Every option's value, defaults included.")
     options_schema: dict[str, Any]
     has_expert: bool
+    built_in_policies: list[str] = Field(default=[], description="Those that can play this id.")
 
 
 class Machine(BaseModel):

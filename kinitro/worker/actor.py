@@ -4,21 +4,27 @@ import logging
 import math
 import time
 from contextlib import closing
-from typing import Any, Literal
+from typing import Any
 
 from pydantic import PositiveInt, validate_call
 
 from kinitro.errors import Blame, EnvironmentFault, Fault, UsageError
 from kinitro.metadata import Seconds
 from kinitro.protocol import TaskConfig
-from kinitro.results import Description, Details, EpisodeResult
+from kinitro.results import Description, Details, EpisodeResult, StepMask
 from kinitro.rl_interface import Action
 from kinitro.worker.checks import Checking
 from kinitro.worker.episode import Episode, Limits, Policy, play, visible_spec
 from kinitro.worker.filming import Filming
 from kinitro.worker.policies.client import Client
 from kinitro.worker.policies.endpoint import Endpoint
-from kinitro.worker.policies.local import BUILT_IN, Recording, Watched
+from kinitro.worker.policies.local import (
+    BUILT_IN,
+    BuiltInName,
+    Recording,
+    Watched,
+    built_in_policies,
+)
 from kinitro.worker.policies.mapping import ServerMapping
 from kinitro.worker.policies.remote import RemotePolicy, open_client
 from kinitro.worker.workbench import Seed
@@ -53,6 +59,7 @@ class Actor(Checking, Filming):
             options=env.options.model_dump(mode="json"),
             options_schema=env.options_type.model_json_schema(),
             has_expert=env.has_expert(),
+            built_in_policies=built_in_policies(env),
         ).model_dump(mode="json")
 
     @validate_call
@@ -90,7 +97,7 @@ class Actor(Checking, Filming):
         seed: Seed | None = None,
         env_id: str | None = None,
         base_url: str | None = None,
-        policy: Literal["expert", "random", "idle"] | None = None,
+        policy: BuiltInName | None = None,
         model: str | None = None,
         max_timesteps: PositiveInt | None = None,
         action_timeout: Seconds | None = None,
@@ -113,8 +120,6 @@ class Actor(Checking, Filming):
             client = self._connect(base_url, policy_headers, policy_mapping)
             player = RemotePolicy(client, TaskConfig.of(env_id, policy_seed))
         elif policy is not None and base_url is None:
-            if policy == "expert" and not self.environment.has_expert():
-                raise UsageError(f"{env_id} has no expert")
             player = BUILT_IN[policy](policy_seed)
         else:
             raise UsageError("give either base_url or policy")
@@ -125,7 +130,7 @@ class Actor(Checking, Filming):
         )
         limits = Limits(usual.max_timesteps, deadlines, timeout or math.inf)
         details = Details(env_id=env_id, task_id=task_id, seed=task_id if seed is None else seed)
-        return self._run(details, options, player, limits, use_images, record)
+        return self._run(details, options, player, limits, use_images, record, policy)
 
     @validate_call
     def replay(
@@ -138,11 +143,15 @@ class Actor(Checking, Filming):
         observe: bool = False,
         use_images: bool = True,
         record: bool = False,
+        observed_steps: StepMask | None = None,
     ) -> dict[str, Any]:
-        """Play recorded actions, rendering nothing unless `observe`. The result is `evaluate`'s."""
+        """Play recorded actions, and return what `evaluate` does.
+
+        Nothing is rendered unless `observe`. Then every step is, or those of `observed_steps`.
+        """
         details = Details(env_id=self._checked_id(env_id), task_id=0, seed=seed)
         limits = Limits.of(self._family.metadata, max_timesteps)
-        recording = Recording(actions or [], observe)
+        recording = Recording(actions or [], observe, observed_steps)
         return self._run(details, options, recording, limits, use_images, record)
 
     def _run(
@@ -153,6 +162,7 @@ class Actor(Checking, Filming):
         limits: Limits,
         images: bool,
         record: bool,
+        built_in: BuiltInName | None = None,
     ) -> dict[str, Any]:
         began = time.monotonic()
         chosen = self._checked_options(options)
@@ -161,6 +171,8 @@ class Actor(Checking, Filming):
         fault: tuple[Blame, str] | None = None
         try:
             env = self._open(details.env_id, chosen, images and policy.observes)
+            if built_in is not None and built_in not in built_in_policies(env):
+                raise UsageError(f"{details.env_id} has no {built_in} policy")
             details.seconds["load"] = time.monotonic() - began
             episode = Episode(env, limits, images, self._monitor)
             play(episode, policy, details.seed)
@@ -177,6 +189,7 @@ class Actor(Checking, Filming):
             details.timesteps = len(episode.actions)
             details.total_reward = episode.total_reward
             details.trajectory_sha256 = episode.trajectory_sha256
+            details.observed_steps = episode.observed_steps
             details.metrics = episode.metrics
             details.finished = episode.finished and fault is None
             details.seconds |= episode.seconds

@@ -69,10 +69,11 @@ class Episode:
         self.total_reward = 0.0
         self.seconds: dict[str, float] = defaultdict(float)
         self._images = images
-        self._monitor = monitor or Monitor()
+        self.monitor = monitor or Monitor()
         self._hash = hashlib.sha256()
         self._ends_at = time.monotonic() + limits.timeout
         self._conforms = False
+        self._observed = 0
 
     @property
     def finished(self) -> bool:
@@ -92,14 +93,24 @@ class Episode:
     def trajectory_sha256(self) -> str:
         return self._hash.hexdigest()
 
+    @property
+    def observed_steps(self) -> str:
+        """A bit for each step, so that a replay can observe at the same steps."""
+        return f"{self._observed:x}"
+
     def reset(self, seed: int) -> None:
         self._simulate("reset", self._reset, seed)
 
     def observe(self) -> Observation:
+        self._observed |= 1 << len(self.actions)
         return self._simulate("observe", self._observe)
 
     def expert(self) -> Action:
-        return self._simulate("expert", lambda: self.spec.action.admit(self.env.expert()))
+        return self.scripted(self.env.expert)
+
+    def scripted(self, choose: Callable[[], Action]) -> Action:
+        """Get an action from the family's own code, whose errors are the environment's."""
+        return self._simulate("expert", lambda: self.spec.action.admit(choose()))
 
     def step(self, action: Action) -> Step:
         try:
@@ -116,7 +127,7 @@ class Episode:
         """Wait for a policy. `request` is given the seconds that it may take."""
         began = time.monotonic()
         allowance = min(allowance, self._ends_at - began)
-        self._monitor.enter("policy", len(self.actions), allowance + _CLIENT_SLACK)
+        self.monitor.enter("policy", len(self.actions), allowance + _CLIENT_SLACK)
         try:
             return request(allowance)
         except PolicyFault as error:
@@ -127,7 +138,7 @@ class Episode:
 
     def linger(self, wait: Callable[[float], None], bound: float) -> None:
         """Wait on a policy after the episode's end, outside its time limit."""
-        self._monitor.enter("policy", len(self.actions), bound + _CLIENT_SLACK)
+        self.monitor.enter("policy", len(self.actions), bound + _CLIENT_SLACK)
         wait(bound)
 
     def _reset(self, seed: int) -> None:
@@ -153,7 +164,7 @@ class Episode:
     def _step(self, action: Action) -> Step:
         # Copied before the simulator can edit the lists.
         line = orjson.dumps({kind: values for kind, values in vars(action).items() if values})
-        self._monitor.note(line)
+        self.monitor.note(line)
         self.actions.append(orjson.loads(line))
         self._hash.update(line)
         step = self.env.step(action)
@@ -176,7 +187,7 @@ class Episode:
         began = time.monotonic()
         self._check_timeout(began)
         steps = len(self.actions)
-        self._monitor.enter(
+        self.monitor.enter(
             phase, steps, min(self.limits.deadlines.simulator, self._ends_at - began)
         )
         try:
@@ -205,6 +216,9 @@ class Policy(ABC):
     observes = False
     """Whether it ever looks. If not, no camera is started."""
 
+    def prepare(self, episode: Episode) -> None:
+        """Called before the scene is set, while the simulator is free for other use."""
+
     def begin(self, episode: Episode) -> None:
         """Called once the scene is set."""
 
@@ -218,6 +232,7 @@ class Policy(ABC):
 
 def play(episode: Episode, policy: Policy, seed: int) -> None:
     """Run an episode to its end, or raise the `Fault` that cut it short."""
+    policy.prepare(episode)
     episode.reset(seed)
     try:
         policy.begin(episode)

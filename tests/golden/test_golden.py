@@ -9,8 +9,10 @@ from tests.support.commands import copy_family
 
 
 def golden(family):
-    """`kinitro env golden FAMILY tests/golden/FAMILY.json --write` makes it."""
-    return read_golden(Path(__file__).with_name(f"{family}.json"))
+    """A built-in family keeps its own. A copy of the template must not start with one."""
+    if family == "_template":
+        return read_golden(Path(__file__).with_name("_template.json"))
+    return read_golden(FOLDERS[family] / "golden.json")
 
 
 @pytest.mark.parametrize("family", FOLDERS)

@@ -77,7 +77,7 @@ async def record_demos_async(
             for family, globs in Catalog(place.families()).select(envs).items():
                 fleet = await stack.enter_async_context(open_fleet(place, family, at_once))
                 fleet.start()
-                record = await survey(fleet, globs, options or {}, True, needs_expert=True)
+                record = await survey(fleet, globs, options or {}, True, built_in=["expert"])
                 for env_id in record.env_ids:
                     columns = await _columns(fleet, record, env_id)
                     cast.append(Demonstrator(fleet, record, columns, seed, max_steps))

@@ -21,6 +21,7 @@ from kinitro.results import EpisodeResult
 from kinitro.runs.plan import MAX_EPISODES, FamilyRecord, Plan, Slot, draw_seed
 from kinitro.runs.store import DATABASE, Run
 from kinitro.runs.writer import new_folder_name, open_for_writing
+from kinitro.worker.policies.local import BUILT_IN
 from kinitro.worker.policies.mapping import Layout
 
 log = logging.getLogger("kinitro")
@@ -90,7 +91,7 @@ async def evaluate_async(
                 globs,
                 options or {},
                 start_cameras=images and bool(remote),
-                needs_expert="expert" in outline.entrants.values(),
+                built_in=BUILT_IN.keys() & outline.entrants.values(),
             )
             await _fit_mappings(fleet, record, remote, images)
             if record.verifiable:

@@ -1,6 +1,6 @@
 """Starts a family's workers and learns from them exactly what will be played."""
 
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from contextlib import aclosing, asynccontextmanager
 from typing import Any
 
@@ -51,7 +51,7 @@ async def survey(
     globs: Sequence[str],
     options: Mapping[str, Any],
     start_cameras: bool = False,
-    needs_expert: bool = False,
+    built_in: Collection[str] = (),
 ) -> FamilyRecord:
     """A wrong id or option, or a renderer that cannot start, is an error here, before any run."""
     env_ids = match_ids(globs, await list_ids(fleet))
@@ -59,8 +59,8 @@ async def survey(
         health, image, verifiable = worker.health, worker.launch.image, worker.platform_loop
     if verifiable:
         description = await fleet.describe(env_ids[0], options, start_cameras)
-        if needs_expert and not description.has_expert:
-            raise UsageError(f"{fleet.family.name} has no expert")
+        if lacking := sorted(set(built_in) - set(description.built_in_policies)):
+            raise UsageError(f"{fleet.family.name} has no {lacking[0]} policy")
         options = description.options
     return FamilyRecord(
         env_ids=env_ids,

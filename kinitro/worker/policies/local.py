@@ -1,12 +1,15 @@
 """Policies that need no server."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from kinitro.rl_interface import Action
+from kinitro.worker.contract import Environment
 from kinitro.worker.episode import Episode, Policy
+
+BuiltInName = Literal["expert", "random", "idle"]
 
 
 class Expert(Policy):
@@ -28,16 +31,19 @@ class Random(Policy):
 
 
 class Recording(Policy):
-    """With `observes`, it looks before each action, as the policy that made them could have."""
+    """Plays stored actions. With `observes`, it observes at `observed_steps`, or at every step."""
 
-    def __init__(self, actions: Sequence[Action], observes: bool = False) -> None:
+    def __init__(
+        self, actions: Sequence[Action], observes: bool = False, observed_steps: str | None = None
+    ) -> None:
         self._actions = actions
         self.observes = observes
+        self._observed = -1 if observed_steps is None else int(observed_steps, 16)
 
     def act(self, episode: Episode) -> Sequence[Action]:
-        if self.observes:
-            episode.observe()
         step = len(episode.actions)
+        if self.observes and self._observed >> step & 1:
+            episode.observe()
         return self._actions[step : step + 1]
 
 
@@ -60,3 +66,8 @@ BUILT_IN: dict[str, Callable[[int], Policy]] = {
     "idle": lambda seed: Idle(),
     "random": Random,
 }
+
+
+def built_in_policies(env: Environment[Any]) -> list[str]:
+    """List the built-in policies that can play this environment."""
+    return [name for name in BUILT_IN if name != "expert" or env.has_expert()]
