@@ -65,6 +65,15 @@ class Entry:
         if unscored := sum(int(np.isnan(each[:, 0]).sum()) for each in self.outcomes.values()):
             planned = len(plan.env_ids) * plan.episodes
             marks["incomplete"] = f"{unscored:,} of its {planned:,} episodes went unscored"
+        [(retried,)] = self.run.query(
+            "SELECT count(*) FROM episodes WHERE position BETWEEN ? AND ? "
+            "AND json_extract(details, '$.fault_retries') > 0",
+            self.positions,
+        )
+        if retried:
+            marks["retried faults"] = (
+                f"--retry-faults played {retried:,} of its episodes again after a policy fault"
+            )
         if plan.privileged:
             marks["privileged"] = "it was sent the simulator's full state"
         if foreign := [name for name, family in plan.families.items() if not family.verifiable]:

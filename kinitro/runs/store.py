@@ -14,6 +14,7 @@ from pydantic import ValidationError
 
 from kinitro.errors import KinitroError, UsageError, first_problem
 from kinitro.results import Details, EpisodeResult, RecordedAction
+from kinitro.runs.hashes import Withheld, hash_entrants, hash_plan, hash_results
 from kinitro.runs.plan import Plan, Slot
 from kinitro.runs.summary import KEYS_QUERY, TOTALS_QUERY, Key, SummaryRow, Tally, Total, summarise
 
@@ -67,14 +68,49 @@ class Run:
         self.commitment: str = rows[0]["seed_sha256"]
         self.created: str = rows[0]["created"]
         self.kinitro_version: str = rows[0]["kinitro_version"]
+        self._row = rows[0]
+        self.withheld: list[Withheld] = []
 
     def query(
         self, sql: str, parameters: Sequence[Any] | dict[str, Any] = ()
     ) -> Iterator[sqlite3.Row]:
+        with self.snapshot() as database:
+            yield from database.execute(sql, parameters)
+
+    @contextmanager
+    def snapshot(self) -> Iterator[sqlite3.Connection]:
+        """Open a read-only connection whose queries all see the run at one moment."""
         address = f"{(self.folder / DATABASE).as_uri()}?mode=ro"
         with explained(self.folder), closing(sqlite3.connect(address, uri=True)) as database:
             database.row_factory = sqlite3.Row
-            yield from database.execute(sql, parameters)
+            database.execute("BEGIN")
+            yield database
+
+    @property
+    def plan_sha256(self) -> str:
+        """The hash of the plan. It is safe to publish while the seed is secret."""
+        return hash_plan(self._row, self.withheld)
+
+    def results_sha256(self) -> str:
+        """Hash the plan and all that is stored so far. It is as safe to publish as the plan's."""
+        entrants = len(self.plan.entrants)
+        with self.snapshot() as database:
+            hashes = hash_entrants(database, entrants, self.plan.size // entrants)
+        return hash_results(self.plan_sha256, hashes, self.withheld)
+
+    def concurrency(self) -> dict[str, int]:
+        """Find the most episodes that each entrant's server had at once, where that is recorded."""
+        rows = self.query(
+            "SELECT entrant, max(json_extract(details, '$.policy_concurrency')) AS most "
+            "FROM episodes GROUP BY entrant HAVING typeof(most) = 'integer' ORDER BY min(position)"
+        )
+        return dict(map(tuple, rows))
+
+    @property
+    def last_played(self) -> str | None:
+        """When the latest episode ended, in ISO 8601. None if no episode records that."""
+        [(latest,)] = self.query("SELECT max(json_extract(details, '$.ended_at')) FROM episodes")
+        return None if latest is None else str(latest)
 
     @property
     def scored(self) -> int:
