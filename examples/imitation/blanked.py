@@ -5,6 +5,8 @@ import policy
 
 from kinitro.miner import Action, Episode, Observation
 
+CONCURRENCY = policy.CONCURRENCY
+
 
 def act(obs: Observation, episode: Episode) -> list[Action]:
     obs.rgb = {name: np.zeros_like(image) for name, image in obs.rgb.items()}

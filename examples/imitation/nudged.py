@@ -7,6 +7,8 @@ import policy
 
 from kinitro.miner import Action, Episode, Observation
 
+CONCURRENCY = policy.CONCURRENCY
+
 
 def act(obs: Observation, episode: Episode) -> list[Action]:
     for image in obs.rgb.values():

@@ -9,6 +9,8 @@ from network import load, predict
 
 from kinitro.miner import Action, Episode, Observation
 
+CONCURRENCY = 64  # It remembers nothing between calls.
+
 FOLDER = Path("weights").absolute()
 if not (FOLDER / "weights.eqx").is_file():
     raise SystemExit(f"there are no weights in {FOLDER}; run train.py first")

@@ -7,16 +7,14 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from kinitro.miner.calling import PolicyError
-from kinitro.miner.episodes import Episode
+from kinitro.miner.episodes import Step
 from kinitro.protocol import EpisodeId
-from kinitro.rl_interface import Observation
 
 LONGEST_WAIT = 0.05
 
 
 class _Request(NamedTuple):
-    observation: Observation
-    episode: Episode
+    step: Step
     answer: asyncio.Future[Any]
 
 
@@ -28,9 +26,7 @@ class Batcher:
     answered, for no longer than that call took. A lone episode never waits.
     """
 
-    def __init__(
-        self, act_batch: Callable[[list[Observation], list[Episode]], Awaitable[Any]], size: int
-    ) -> None:
+    def __init__(self, act_batch: Callable[[list[Step]], Awaitable[Any]], size: int) -> None:
         self._act_batch = act_batch
         self._size = size
         self._waiting: list[_Request] = []
@@ -39,10 +35,10 @@ class Batcher:
         self._gathered = asyncio.Event()
         self._runner: asyncio.Task[None] | None = None
 
-    async def act(self, observation: Observation, episode: Episode) -> Any:
-        request = _Request(observation, episode, asyncio.get_running_loop().create_future())
+    async def act(self, step: Step) -> Any:
+        request = _Request(step, asyncio.get_running_loop().create_future())
         self._waiting.append(request)
-        self.stop_expecting(episode.id)
+        self.stop_expecting(step.episode.id)
         if self._runner is None or self._runner.done():
             self._runner = asyncio.create_task(self._run())
         return await request.answer
@@ -67,24 +63,22 @@ class Batcher:
             began = time.monotonic()
             await self._answer(batch)
             ended = time.monotonic()
-            self._expected = {request.episode.id for request in batch}
+            self._expected = {request.step.episode.id for request in batch}
             self._expected_until = ended + min(ended - began, LONGEST_WAIT)
 
     def _take(self) -> list[_Request]:
-        spec = self._waiting[0].episode.spec
+        spec = self._waiting[0].step.episode.spec
         batch: list[_Request] = []
         left: list[_Request] = []
         for request in self._waiting:
-            fits = len(batch) < self._size and request.episode.spec is spec
+            fits = len(batch) < self._size and request.step.episode.spec is spec
             (batch if fits else left).append(request)
         self._waiting = left
         return batch
 
     async def _answer(self, batch: list[_Request]) -> None:
         try:
-            results = await self._act_batch(
-                [request.observation for request in batch], [request.episode for request in batch]
-            )
+            results = await self._act_batch([request.step for request in batch])
             if not isinstance(results, list | tuple) or len(results) != len(batch):
                 got = len(results) if isinstance(results, list | tuple) else type(results).__name__
                 raise PolicyError(

@@ -50,16 +50,27 @@ class Caller:
     def __init__(self, threads: int) -> None:
         self._threads = ThreadPoolExecutor(threads, "policy")
 
-    async def call(self, function: Callable[..., Any], *arguments: object) -> Any:
+    async def call(
+        self,
+        function: Callable[..., Any],
+        *arguments: object,
+        on_start: Callable[[], None] = lambda: None,
+    ) -> Any:
+        """Call `function`, and `on_start` just before it, once its thread or loop is free."""
+
+        def start() -> Any:
+            on_start()
+            return function(*arguments)
+
         if inspect.iscoroutinefunction(function):
-            result = function(*arguments)
-        else:
-            loop = asyncio.get_running_loop()
-            result = await loop.run_in_executor(self._threads, _guarded, function, arguments)
-        if inspect.iscoroutine(result):
-            running = asyncio.run_coroutine_threadsafe(_awaited(result), _policy_loop())
-            return await asyncio.wrap_future(running)
-        return result
+            return await _on_policy_loop(start)
+        result = await asyncio.get_running_loop().run_in_executor(self._threads, _guarded, start)
+        return await _on_policy_loop(lambda: result) if inspect.iscoroutine(result) else result
+
+
+async def _on_policy_loop(start: Callable[[], Awaitable[Any]]) -> Any:
+    running = asyncio.run_coroutine_threadsafe(_awaited(start), _policy_loop())
+    return await asyncio.wrap_future(running)
 
 
 @functools.cache
@@ -70,15 +81,15 @@ def _policy_loop() -> asyncio.AbstractEventLoop:
     return loop
 
 
-def _guarded(function: Callable[..., Any], arguments: tuple[object, ...]) -> Any:
+def _guarded(start: Callable[[], Any]) -> Any:
     try:
-        return function(*arguments)
+        return start()
     except BaseException as error:  # Even sys.exit() ends only its own episode.
         raise PolicyError(report(error)) from None
 
 
-async def _awaited(result: Awaitable[Any]) -> Any:
+async def _awaited(start: Callable[[], Awaitable[Any]]) -> Any:
     try:
-        return await result
+        return await start()
     except BaseException as error:
         raise PolicyError(report(error)) from None

@@ -12,6 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field, PositiveInt, ValidationError,
 from kinitro import rl_interface
 from kinitro.errors import KinitroError, first_problem, one_line
 from kinitro.miner.calling import PolicyError, report
+from kinitro.protocol import MAX_HISTORY
 
 _PARAMETERS = {
     "reset": ("episode",),
@@ -28,10 +29,19 @@ class Definition(BaseModel):
     reset: Callable[..., Any] | None = None
     act: Callable[..., Any] | None = None
     act_batch: Callable[..., Any] | None = None
-    concurrency: PositiveInt = Field(default=64, le=4096, validation_alias="CONCURRENCY")
+    concurrency: PositiveInt = Field(
+        default_factory=lambda given: 1 if given.get("act_batch") is None else 64,
+        le=4096,
+        validation_alias="CONCURRENCY",
+    )
+    history: PositiveInt = Field(default=1, le=MAX_HISTORY, validation_alias="HISTORY")
     max_batch: PositiveInt = Field(default=64, validation_alias="MAX_BATCH")
-    expiry_seconds: float = Field(default=600, gt=0, validation_alias="EXPIRY_SECONDS")
-    max_request_mib: PositiveInt = Field(default=64, validation_alias="MAX_REQUEST_MIB")
+    # Far longer than a simulator may take over a chunk: only abandoned episodes must expire.
+    expiry_seconds: float = Field(default=24 * 3600, gt=0, validation_alias="EXPIRY_SECONDS")
+    max_request_mib: PositiveInt = Field(
+        default_factory=lambda given: 64 * given.get("history", 1),
+        validation_alias="MAX_REQUEST_MIB",
+    )
 
     @model_validator(mode="after")
     def _callable_as_documented(self) -> Self:

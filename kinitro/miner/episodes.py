@@ -1,13 +1,16 @@
 """What a policy knows of each episode, and the server's store of those under way."""
 
+import asyncio
 import secrets
 import time
 from collections import OrderedDict
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from kinitro.protocol import EpisodeId, TaskConfig
+from kinitro.rl_interface import Observation
 from kinitro.spec import Spec
 
 
@@ -27,32 +30,62 @@ class Episode:
         """How many actions the policy has given in it so far."""
         self.state: Any = None
         """Whatever `reset` returned. It is the policy's to change."""
+        self.history: list[Observation] = []
+        """During `act`, the last `HISTORY` observations: one step apart, ending with `obs`."""
 
 
-class Episodes:
+@dataclass
+class Step:
+    """One call of the policy on an episode, which every repeat of the request shares."""
+
+    episode: Episode
+    number: int | None
+    called_at: float | None = None
+    """When the author's function began, by `time.monotonic`."""
+
+
+@dataclass
+class Session:
+    """The server's own record of an episode, which the policy cannot change."""
+
+    episode: Episode
+    played: int = 0
+    last: tuple[Step, asyncio.Task[bytes]] | None = None
+    last_used: float = 0.0
+
+    @property
+    def busy(self) -> bool:
+        return self.last is not None and not self.last[1].done()
+
+
+class Sessions:
     """Forgets an episode left alone for `expiry` seconds, and the stalest beyond `capacity`."""
 
     def __init__(self, capacity: int, expiry: float) -> None:
         self._capacity = capacity
         self._expiry = expiry
-        self._by_last_use: OrderedDict[EpisodeId | None, tuple[float, Episode]] = OrderedDict()
+        self._by_last_use: OrderedDict[EpisodeId | None, Session] = OrderedDict()
 
-    def add(self, episode: Episode) -> None:
-        self._by_last_use[episode.id] = time.monotonic(), episode
-        self._by_last_use.move_to_end(episode.id)
+    def add(self, session: Session) -> None:
+        self._by_last_use[session.episode.id] = session
+        self.use(session.episode.id)
         if len(self._by_last_use) > self._capacity:
             self._by_last_use.popitem(last=False)
 
-    def use(self, episode_id: EpisodeId | None) -> Episode | None:
-        if (entry := self._by_last_use.get(episode_id)) is None:
-            return None
-        self.add(entry[1])
-        return entry[1]
+    def use(self, episode_id: EpisodeId | None) -> Session | None:
+        if (session := self._by_last_use.get(episode_id)) is not None:
+            session.last_used = time.monotonic()
+            self._by_last_use.move_to_end(episode_id)
+        return session
 
     def remove(self, episode_id: EpisodeId) -> None:
         self._by_last_use.pop(episode_id, None)
 
+    def clear(self) -> None:
+        self._by_last_use.clear()
+
     def expire(self) -> None:
         oldest_kept = time.monotonic() - self._expiry
-        while self._by_last_use and next(iter(self._by_last_use.values()))[0] < oldest_kept:
-            self._by_last_use.popitem(last=False)
+        for session in list(self._by_last_use.values()):
+            if session.last_used < oldest_kept and not session.busy:
+                self.remove(session.episode.id)

@@ -22,7 +22,11 @@ _REFUSALS = {
 _FAILURE = {"500": "The policy raised, or gave an invalid action."}
 _OWN_REFUSALS = {
     "/reset": _FAILURE,
-    "/act": {"404": "The episode is unknown, or has expired."} | _FAILURE,
+    "/act": _FAILURE
+    | {
+        "404": "The episode is unknown, or has expired.",
+        "409": "The step is neither the next one nor a repeat of the last.",
+    },
     "/end": {},
 }
 _SCHEMAS = "#/components/schemas/{model}"

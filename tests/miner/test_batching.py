@@ -7,6 +7,7 @@ import pytest
 from kinitro.miner import Episode, batching
 from kinitro.miner.batching import Batcher
 from kinitro.miner.calling import PolicyError
+from kinitro.miner.episodes import Step
 from kinitro.protocol import TaskConfig
 from tests.miner.tools import TOY_SPEC, actor_for, kit, seek
 from tests.support.commands import TOY
@@ -24,18 +25,18 @@ def batch_sizes(monkeypatch, players, size=64):
     monkeypatch.setattr(batching, "LONGEST_WAIT", 3600)
     sizes = []
 
-    async def act_batch(observations, _):
-        sizes.append(len(observations))
+    async def act_batch(steps):
+        sizes.append(len(steps))
         clock[0] += 3600
         for _ in range(50):
             await asyncio.sleep(0)
-        return observations
+        return [(step.episode.id, step.number) for step in steps]
 
     async def play(batcher, episode, steps, delay):
         for step in range(steps):
             for _ in range(delay):
                 await asyncio.sleep(0)
-            assert await batcher.act((episode.id, step), episode) == (episode.id, step)
+            assert await batcher.act(Step(episode, step)) == (episode.id, step)
         batcher.stop_expecting(episode.id)
 
     async def main():
@@ -62,25 +63,25 @@ def test_a_batch_has_one_spec_and_a_bounded_size(monkeypatch):
 
 
 def test_an_episode_that_never_returns_is_not_waited_for_long():
-    async def act_batch(observations, _):
+    async def act_batch(steps):
         await asyncio.sleep(0.01)
-        return observations
+        return [(step.episode.id, step.number) for step in steps]
 
     async def main():
         batcher, (gone, staying) = Batcher(act_batch, 64), episodes(2)
-        await asyncio.gather(batcher.act(1, gone), batcher.act(2, staying))
-        return await asyncio.wait_for(batcher.act(3, staying), 30)
+        await asyncio.gather(batcher.act(Step(gone, 1)), batcher.act(Step(staying, 2)))
+        return await asyncio.wait_for(batcher.act(Step(staying, 3)), 30)
 
-    assert asyncio.run(main()) == 3
+    assert asyncio.run(main())[1] == 3
 
 
 def test_a_result_of_the_wrong_length_is_given_to_nobody():
-    async def act_batch(observations, _):
-        return observations[1:]
+    async def act_batch(steps):
+        return steps[1:]
 
     async def main():
         batcher = Batcher(act_batch, 64)
-        await asyncio.gather(*(batcher.act(0, episode) for episode in episodes(3)))
+        await asyncio.gather(*(batcher.act(Step(episode, 0)) for episode in episodes(3)))
 
     with pytest.raises(PolicyError, match="a list of 3, one for each episode; got 2"):
         asyncio.run(main())

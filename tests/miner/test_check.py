@@ -125,13 +125,13 @@ def test_a_server_that_declares_more_than_it_can_serve_in_time_fails():
             time.sleep(0.04 * (episode.step == 1))
         return move(0)
 
-    with kit(act=act) as server:
+    with kit(act=act, concurrency=64) as server:
         found = examine(server.url, Deadlines(action=0.1, warmup=30), steps=3)
     assert found["latency in a crowd"].startswith("fail: with 8 episodes at once")
 
 
 def test_the_command_reports_in_json_and_exits_with_1(toy_worker):
-    with kit(act=lambda *_: move(random.random()), token="sesame") as server:
+    with kit(act=lambda *_: move(random.random()), token="sesame", concurrency=2) as server:
         done = kinitro(
             *("miner", "check", server.url, "--env", "toy/reach", "--policy-token", "sesame"),
             *("--runtime", "url", "--url", toy_worker.url, "--action-timeout", 30, "--json"),

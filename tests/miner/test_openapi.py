@@ -45,7 +45,7 @@ def test_every_answer_is_a_published_one_and_valid_bodies_reach_the_policy(path,
         calls.append("/act")
         return mock.act(obs, episode)
 
-    with kit(reset=reset, act=act) as server:
+    with kit(reset=reset, act=act, concurrency=64) as server:
         schema = schemathesis.openapi.from_url(f"{server.url}/openapi.json")
         schema.validate()
         schema["/health"]["GET"].Case().call_and_validate(checks=CONFORMANCE)

@@ -39,7 +39,7 @@ class Memory:
 
 @pytest.mark.parametrize(("reset", "act"), [(lambda _: 0, count), (start_async, count_async)])
 def test_each_episode_counts_from_zero(reset, act):
-    with kit(reset=reset, act=act) as server:
+    with kit(reset=reset, act=act, concurrency=2) as server:
         first = server.reset()
         assert [server.moved(first), server.moved(first)] == [1, 2]
         second = server.reset()
@@ -68,18 +68,19 @@ def test_an_abandoned_episode_expires_and_its_state_is_freed():
 
 
 def test_an_episode_in_use_outlives_the_expiry(monkeypatch):
-    store = episodes.Episodes(capacity=9, expiry=10)
-    used, left = (episodes.Episode(TaskConfig.of("a/b", 0), TOY_SPEC) for _ in range(2))
+    store = episodes.Sessions(capacity=9, expiry=10)
+    config = TaskConfig.of("a/b", 0)
+    used, left = (episodes.Session(episodes.Episode(config, TOY_SPEC)) for _ in range(2))
     clock = type("Clock", (), {"monotonic": staticmethod(lambda: now)})
     monkeypatch.setattr(episodes, "time", clock)
     now = 0
     store.add(used)
     store.add(left)
     now = 8
-    store.use(used.id)
+    store.use(used.episode.id)
     now = 16
     store.expire()
-    assert (store.use(used.id), store.use(left.id)) == (used, None)
+    assert (store.use(used.episode.id), store.use(left.episode.id)) == (used, None)
 
 
 def test_a_worker_ends_its_episode_so_that_the_state_is_freed_at_once(toy):
@@ -89,8 +90,8 @@ def test_a_worker_ends_its_episode_so_that_the_state_is_freed_at_once(toy):
         assert server.act(*ids).status_code == 404
 
 
-def test_with_a_concurrency_of_one_a_reset_ends_the_episode_before():
-    with kit(act=seek, concurrency=1) as server:
+def test_by_default_a_reset_ends_the_episode_before():
+    with kit(act=seek) as server:
         first, second = server.reset(), server.reset()
         assert [server.act(each).status_code for each in (first, second)] == [404, 200]
 
@@ -109,7 +110,7 @@ def test_health_answers_during_slow_inference(style):
         return slow(obs, episode)
 
     fields = {
-        "plain": {"act": slow},
+        "plain": {"act": slow, "concurrency": 2},
         "blocking coroutine": {"act": blocking},
         "batch": {"act_batch": lambda *lists: [*map(slow, *lists)]},
     }

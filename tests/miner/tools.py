@@ -31,6 +31,10 @@ def move(amount):
     return Action(continuous={"move": [amount]})
 
 
+def seen(offset):
+    return {"proprio": {"offset": [offset]}}
+
+
 def seek(obs, _episode):
     """Solves the toy family."""
     return move(min(obs.proprio["offset"][0], 0.5))
@@ -45,12 +49,12 @@ class Served:
         reply = self.http.post("/reset", json={"task_config": config, "spec": spec.model_dump()})
         return reply.raise_for_status().json()["episode_id"]
 
-    def act(self, episode_id, offset=1.0):
-        obs = {"proprio": {"offset": [offset]}}
-        return self.http.post("/act", json={"episode_id": episode_id, "obs": obs})
+    def act(self, episode_id, offset=1.0, timeout=60, **fields):
+        body = {"episode_id": episode_id, "obs": seen(offset), **fields}
+        return self.http.post("/act", json=body, timeout=timeout)
 
-    def moved(self, episode_id, offset=1.0):
-        reply = self.act(episode_id, offset).raise_for_status()
+    def moved(self, episode_id, offset=1.0, **fields):
+        reply = self.act(episode_id, offset, **fields).raise_for_status()
         return reply.json()["action"]["continuous"]["move"][0]
 
 

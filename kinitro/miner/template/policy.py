@@ -4,14 +4,15 @@ from kinitro.miner import Action, Episode, Observation
 
 # Load weights here: this runs once, in this folder.
 
+# Episodes that may play at once. Delete this line if the model keeps an episode's memory itself,
+# or in a global: it then gets one episode at a time.
+CONCURRENCY = 64
+
 HOLD_STEPS = 10
 
 
 def reset(episode: Episode) -> dict[str, Action]:
-    """Start an episode. What this returns is `episode.state`.
-
-    Episodes run side by side, so keep their memory there and not in a global.
-    """
+    """Start an episode. What this returns is `episode.state`: keep its memory there."""
     return {}
 
 
