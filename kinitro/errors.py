@@ -5,12 +5,14 @@ KinitroError         the job could not be done; a command exits with 1
     Fault            one episode ended early, and `blame` says whose doing that was
         PolicyFault
             InvalidAction
+            PolicyTimeout
         EnvironmentFault
+        NetworkFault
 """
 
 import difflib
 from collections.abc import Iterable
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, Self
 
 from pydantic import ValidationError
 
@@ -38,8 +40,22 @@ class InvalidAction(PolicyFault, ValueError):
     pass
 
 
+class PolicyTimeout(PolicyFault):
+    """A policy missed a deadline."""
+
+    @classmethod
+    def after(cls, seconds: float) -> Self:
+        return cls(f"timed out: no full reply within {seconds:g} s")
+
+
 class EnvironmentFault(Fault):
     blame = "environment"
+
+
+class NetworkFault(Fault):
+    """The policy could not be reached, and the cause is proved to be on this machine."""
+
+    blame = "platform"
 
 
 def one_line(text: str) -> str:

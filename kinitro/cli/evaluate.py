@@ -16,24 +16,30 @@ if TYPE_CHECKING:
 @shared.with_runtime
 def evaluate(
     runtime: "RuntimeOptions",
-    envs: Annotated[
-        list[str],
-        typer.Argument(metavar="ENV...", help="Ids, families or globs; see `kinitro env list`."),
-    ],
     policy: Annotated[
         list[str],
         typer.Option(
             metavar="[NAME=]POLICY",
-            help="expert, random, idle, a URL or a policy.py. May be repeated.",
+            help="expert, random, idle, blind, sweep, a URL or a policy.py. May be repeated.",
         ),
     ],
-    episodes: Annotated[int, typer.Option(min=1, metavar="N", help="For each id.")] = 10,
+    envs: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="ENV...", help="Ids, families or globs; see `kinitro env list`."),
+    ] = None,
+    episodes: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="For each id.  [default: 10]")
+    ] = None,
     seed: Annotated[
         int | None,
         typer.Option(min=0, metavar="S", help="Picks the scenes.  [default: drawn in secret]"),
     ] = None,
     seed_from: Annotated[
         Path | None, typer.Option(metavar="RUN", help="Reuse that run's seed.")
+    ] = None,
+    plan_from: Annotated[
+        Path | None,
+        typer.Option(metavar="RUN", help="Reuse that run's ids, seed, options and limits."),
     ] = None,
     workers: shared.Workers = None,
     max_steps: Annotated[
@@ -47,7 +53,18 @@ def evaluate(
     policy_token: policy_options.Token = None,
     policy_mapping: policy_options.Mappings = None,
     allow_dead: Annotated[
-        bool, typer.Option("--allow-dead", help="Score a policy that does not answer.")
+        bool,
+        typer.Option(
+            "--allow-dead", help="Give zeros to a policy that is down past --max-downtime."
+        ),
+    ] = False,
+    max_downtime: Annotated[
+        float | None,
+        typer.Option(metavar="S", help="Seconds to wait, in all, for each policy.  [default: 300]"),
+    ] = None,
+    retry_faults: Annotated[
+        bool,
+        typer.Option("--retry-faults", help="Play policy faults once more. This marks the run."),
     ] = False,
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="The run's folder. Repeat it to resume.")
@@ -58,6 +75,7 @@ def evaluate(
     from kinitro.cli import summary_view
     from kinitro.cli.terminal import notices, progress_bar, run_until_signal
     from kinitro.errors import KinitroError, UsageError
+    from kinitro.host.policies.downtime import DEFAULT_MAX_DOWNTIME
     from kinitro.host.scoring.evaluation import evaluate_async
 
     started: list[Run] = []
@@ -68,15 +86,18 @@ def evaluate(
         started.append(run)
         notices.print(f"Run: {run.folder}")
         notices.print(f"Seed commitment (SHA-256): {run.commitment}")
-        bar.reset(counter, total=run.plan.size, completed=run.scored)
+        notices.print(f"Plan hash (SHA-256): {run.plan_sha256}")
+        faults = sum(1 for _ in run.episodes("fault = 'policy'")) if retry_faults else 0
+        bar.reset(counter, total=run.plan.size, completed=run.scored - faults)
         bar.start()
 
     work = evaluate_async(
-        envs,
+        envs or [],
         policy_options.entrants(policy, policy_header, policy_token, policy_mapping),
         episodes=episodes,
         seed=seed,
         seed_from=seed_from,
+        plan_from=plan_from,
         workers=workers,
         runtime=runtime,
         max_steps=max_steps,
@@ -86,10 +107,12 @@ def evaluate(
         options=shared.env_options(option),
         out=out,
         allow_dead=allow_dead,
+        max_downtime=DEFAULT_MAX_DOWNTIME if max_downtime is None else max_downtime,
+        retry_faults=retry_faults,
         on_start=on_start,
         on_episode=lambda slot, result: bar.advance(counter),
     )
-    reason = "faults that were not the policy's kept recurring; see faults.log there"
+    reason = None
     try:
         run_until_signal(work)
     except KinitroError as error:
@@ -110,5 +133,13 @@ def evaluate(
     if not run.complete:
         raise KinitroError(
             f"the run is incomplete: {run.scored} of {run.plan.size} episodes are scored. "
-            f"To resume, repeat the command with --out {run.folder}. Cause: {reason}"
+            f"To resume, repeat the command with --out {run.folder}. Cause: {reason or _cause(run)}"
         )
+    notices.print(f"Results hash (SHA-256): {run.results_sha256()}")
+
+
+def _cause(run: "Run") -> str:
+    for _, slot, result in run.episodes("fault = 'platform'"):
+        if result.extra.outage:
+            return f"{slot.entrant}: {result.error}"
+    return "faults that were not the policy's kept recurring; see faults.log there"

@@ -14,9 +14,12 @@ _HEADER = re.compile(_OWNER + r"(?P<name>[^:=\s]+)\s*:\s*(?P<value>.*?)\s*")
 _MAPPING = re.compile(_OWNER + r"(?P<path>.*)", re.DOTALL)
 
 NoImages = Annotated[bool, typer.Option("--no-images", help="Send no pictures.")]
-ActionTimeout = Annotated[float | None, typer.Option(help="Seconds for an action.")]
+ActionTimeout = Annotated[
+    float | None, typer.Option(metavar="S", help="Seconds for an action.  [default: 60]")
+]
 WarmupTimeout = Annotated[
-    float | None, typer.Option(help="Seconds for /reset, and for the first action.")
+    float | None,
+    typer.Option(metavar="S", help="Seconds for /reset, and for the first action.  [default: 600]"),
 ]
 Headers = Annotated[
     list[str] | None,

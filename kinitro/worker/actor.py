@@ -30,6 +30,7 @@ from kinitro.worker.policies.remote import RemotePolicy, open_client
 from kinitro.worker.workbench import Seed
 
 log = logging.getLogger("kinitro.worker")
+_PROBE_SECONDS = 10.0
 
 
 class Actor(Checking, Filming):
@@ -71,7 +72,7 @@ class Actor(Checking, Filming):
     ) -> dict[str, Any]:
         """A policy server's `/health`, as it answers from here."""
         with closing(self._connect(base_url, policy_headers, policy_mapping)) as client:
-            return client.health(self._family.metadata.deadlines.warmup).model_dump()
+            return client.health(_PROBE_SECONDS).model_dump()
 
     @validate_call
     def sample_observations(
@@ -110,6 +111,7 @@ class Actor(Checking, Filming):
         attempt_id: str | None = None,
         warmup_timeout: Seconds | None = None,
         policy_mapping: ServerMapping | None = None,
+        policy_trusted: bool = False,
     ) -> dict[str, Any]:
         """Play one episode. `model` is affinetes' label, and `attempt_id` is the server's."""
         env_id = self._checked_id(env_id)
@@ -118,7 +120,7 @@ class Actor(Checking, Filming):
             if policy_mapping and self._checked_options(options).prompt is not None:
                 policy_mapping = policy_mapping.model_copy(update={"prompts": {}})
             client = self._connect(base_url, policy_headers, policy_mapping)
-            player = RemotePolicy(client, TaskConfig.of(env_id, policy_seed))
+            player = RemotePolicy(client, TaskConfig.of(env_id, policy_seed), policy_trusted)
         elif policy is not None and base_url is None:
             player = BUILT_IN[policy](policy_seed)
         else:
@@ -180,7 +182,8 @@ class Actor(Checking, Filming):
             raise
         except Fault as error:
             fault = error.blame, str(error)
-            if error.blame != "policy":
+            details.outage = error.blame != "environment" and policy.in_outage
+            if error.blame == "environment":
                 log.exception("%s: environment fault", details.env_id)
         except Exception as error:
             log.exception("%s: platform fault", details.env_id)
@@ -206,7 +209,7 @@ class Actor(Checking, Filming):
             ).model_dump()
         assert fault is not None
         blame, message = fault
-        if blame != "policy":
+        if blame != "policy" and not details.outage:
             self._env = None
         elif self._client is not None:
             message = self._client[1].endpoint.redact(message)

@@ -12,7 +12,7 @@ from typing import Any, Self, TypeVar
 import numpy as np
 import orjson
 
-from kinitro.errors import EnvironmentFault, Fault, InvalidAction, PolicyFault
+from kinitro.errors import EnvironmentFault, Fault, InvalidAction, PolicyFault, PolicyTimeout
 from kinitro.metadata import Deadlines, Metadata
 from kinitro.prediction import CHUNK_NOTE
 from kinitro.results import Metrics, RecordedAction
@@ -23,8 +23,6 @@ from kinitro.worker.monitor import Monitor, Phase
 
 Returned = TypeVar("Returned")
 NUMPY_AS_JSON = orjson.OPT_SERIALIZE_NUMPY
-# A policy's client keeps its own deadline. The monitor's is for a hang in name resolution.
-_CLIENT_SLACK = 30.0
 
 
 @dataclass(frozen=True)
@@ -72,7 +70,6 @@ class Episode:
         self.monitor = monitor or Monitor()
         self._hash = hashlib.sha256()
         self._ends_at = time.monotonic() + limits.timeout
-        self._conforms = False
         self._observed = 0
 
     @property
@@ -123,22 +120,24 @@ class Episode:
             self.actions[-1].setdefault("extra", {})[CHUNK_NOTE] = action.extra[CHUNK_NOTE]
         return self.last
 
-    def ask(self, request: Callable[[float], Returned], allowance: float) -> Returned:
-        """Wait for a policy. `request` is given the seconds that it may take."""
-        began = time.monotonic()
-        allowance = min(allowance, self._ends_at - began)
-        self.monitor.enter("policy", len(self.actions), allowance + _CLIENT_SLACK)
+    def ask(self, request: Callable[[float], Returned], allowance: float, flag: str) -> Returned:
+        """Wait for a policy. `request` is given the seconds that it may take, which `flag` sets."""
+        began, step = time.monotonic(), len(self.actions)
+        # The client keeps the deadline, since only it knows which time is the policy's.
+        self.monitor.enter("policy", step, math.inf)
         try:
-            return request(allowance)
+            return request(min(allowance, self._ends_at - began))
         except PolicyFault as error:
             self._check_timeout(time.monotonic(), waited=time.monotonic() - began)
-            raise PolicyFault(f"step {len(self.actions)}: {error}") from error
+            if isinstance(error, PolicyTimeout):
+                raise PolicyTimeout(f"step {step}: {error}; {flag} sets this limit") from error
+            raise PolicyFault(f"step {step}: {error}") from error
         finally:
             self.seconds["policy"] += time.monotonic() - began
 
     def linger(self, wait: Callable[[float], None], bound: float) -> None:
         """Wait on a policy after the episode's end, outside its time limit."""
-        self.monitor.enter("policy", len(self.actions), bound + _CLIENT_SLACK)
+        self.monitor.enter("policy", len(self.actions), math.inf)
         wait(bound)
 
     def _reset(self, seed: int) -> None:
@@ -153,12 +152,15 @@ class Episode:
             observation.extra["state"] = self.env.privileged_state().tolist()
         if self.env.options.prompt is not None:
             observation.extra["task_prompt"] = self.env.options.prompt
-        if not self._conforms:
-            if problems := self.spec.observation.problems(observation):
-                raise ValueError(f"the observation does not fit the spec: {'; '.join(problems)}")
-            self._conforms = True
+        # A policy's server would refuse a bad one, and take the blame.
+        if problems := self.spec.observation.problems(observation):
+            raise ValueError(f"the observation does not fit the spec: {'; '.join(problems)}")
+        Observation.model_validate(vars(observation))  # It may have been edited since it was made.
         if not math.isfinite(sum(map(sum, observation.proprio.values()))):
             raise ValueError(f"the observation is not finite: {observation.proprio}")
+        matrices = (*observation.cam_intrinsics.values(), *observation.cam_extrinsics.values())
+        if not math.isfinite(sum(sum(row) for matrix in matrices for row in matrix)):
+            raise ValueError("a camera's matrix is not finite")
         return observation
 
     def _step(self, action: Action) -> Step:
@@ -215,6 +217,11 @@ class Policy(ABC):
 
     observes = False
     """Whether it ever looks. If not, no camera is started."""
+
+    @property
+    def in_outage(self) -> bool:
+        """Whether a failure to reach it now would have shown it nothing of the scene."""
+        return False
 
     def prepare(self, episode: Episode) -> None:
         """Called before the scene is set, while the simulator is free for other use."""

@@ -26,9 +26,6 @@ class Progress(NamedTuple):
     phase: Phase
     steps: int
 
-    def overdue(self, grace: float) -> bool:
-        return time.monotonic() > self.since + self.limit + grace
-
 
 class Monitor:
     """Stands in where nobody supervises, as under a debugger."""

@@ -230,7 +230,7 @@ def test_a_dead_policy_is_reported_before_anything_is_stored(score, tmp_path):
     with pytest.raises(KinitroError, match=r"cannot reach the policy.*refused"):
         score("toy/reach", url)
     assert not list(tmp_path.iterdir())
-    assert overall(score("toy/reach", url, allow_dead=True)).faults["policy"] == 1
+    assert overall(score("toy/reach", url, allow_dead=True, max_downtime=0)).faults["policy"] == 1
 
 
 def test_no_credential_or_worker_secret_is_stored_or_logged(score, toy_worker, caplog):

@@ -16,7 +16,7 @@ from websockets.exceptions import ConnectionClosed
 from websockets.sync.server import serve
 
 from kinitro.errors import UsageError
-from kinitro.worker.policies import connection
+from kinitro.worker.policies import link
 from tests.support.policies import PolicyServer
 from tests.support.tls import self_signed
 
@@ -229,7 +229,7 @@ def test_wss_is_spoken_and_the_certificate_is_checked(toy, tmp_path, monkeypatch
         "openpi", lambda peer: peer.reply(peer.array(np.zeros((9999, 1)))), ssl=context
     ) as url:
         assert "certificate verify failed" in play(toy, url)["error"]
-        monkeypatch.setattr(connection, "_tls_context", lambda: trusting)
+        monkeypatch.setattr(link, "_tls_context", lambda: trusting)
         assert play(toy, url, MAPPING | {"replan": 1})["extra"]["finished"]
 
 

@@ -9,7 +9,7 @@ import time
 import pytest
 
 from kinitro.errors import PolicyFault, UsageError
-from kinitro.worker.policies import connection, endpoint
+from kinitro.worker.policies import link
 from kinitro.worker.policies.connection import Connection
 from kinitro.worker.policies.endpoint import Endpoint
 from tests.support.commands import TOY, free_port, served
@@ -215,7 +215,7 @@ def test_a_bare_server_with_no_health_and_no_keep_alive_works(toy_worker):
 
     with PolicyServer(old_style, health=lambda _, h: h.send(b"no", 404)) as policy:
         assert toy_worker.evaluate("toy/reach", base_url=policy.url)["success"]
-    assert set(policy.received("act")[0]) == {"obs"}
+    assert set(policy.received("act")[0]) == {"obs", "step"}
 
 
 def test_a_dead_policy_is_its_own_fault(toy_worker):
@@ -252,7 +252,7 @@ def test_a_header_cannot_smuggle_another(headers):
 def test_a_name_that_resolves_to_a_link_local_address_is_refused(monkeypatch, address):
     """The resolver is replaced and sockets are forbidden, so nothing is sent anywhere."""
     found = [(socket.AF_INET, socket.SOCK_STREAM, 6, "", (each, 80)) for each in ("::1", address)]
-    monkeypatch.setattr(endpoint.socket, "getaddrinfo", lambda *_, **__: found)
+    monkeypatch.setattr(socket, "getaddrinfo", lambda *_, **__: found)
     monkeypatch.setattr(Connection, "_connect_to", lambda *_: pytest.fail("it tried to connect"))
     with pytest.raises(PolicyFault, match="link-local"):
         Connection(Endpoint("http://policy.test")).request("/health", 1)
@@ -266,7 +266,7 @@ def test_tls_is_spoken_and_the_certificate_is_checked(tmp_path, monkeypatch):
         client = Connection(Endpoint(f"https://localhost:{policy.server_port}"))
         with pytest.raises(PolicyFault, match="certificate verify failed"):
             client.request("/health", 5)
-        monkeypatch.setattr(connection, "_tls_context", lambda: trusting)
+        monkeypatch.setattr(link, "_tls_context", lambda: trusting)
         for _ in range(2):
             reply = client.request("/act", 5, b'"%b"' % (b"x" * 3_000_000))
             assert json.loads(reply.body) == {"length": 3_000_000}

@@ -10,16 +10,18 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from kinitro.errors import KinitroError, PolicyFault, UsageError, nearest
+from kinitro.errors import Fault, KinitroError, UsageError, nearest
 from kinitro.host.concurrency import in_background
+from kinitro.host.policies.downtime import DEFAULT_MAX_DOWNTIME, Downtime
 from kinitro.host.policies.fingerprint import fingerprint
-from kinitro.host.policies.process import served
+from kinitro.host.policies.process import PolicyProcess, served
 from kinitro.host.policies.project import PolicyProject
 from kinitro.host.runtimes import Runtime
 from kinitro.host.workers.fleet import Fleet
 from kinitro.metadata import read_json_file
 from kinitro.protocol import Health
 from kinitro.worker.policies.client import Client
+from kinitro.worker.policies.client import require_ready as require_ready
 from kinitro.worker.policies.endpoint import Endpoint, is_loopback
 from kinitro.worker.policies.local import BUILT_IN
 from kinitro.worker.policies.mapping import ServerMapping
@@ -52,14 +54,22 @@ class Entrant:
 class Contender:
     """An entrant that has been checked. Under `started`, `reach` makes it ready to play."""
 
-    def __init__(self, entrant: Entrant) -> None:
+    def __init__(self, entrant: Entrant, max_downtime: float = DEFAULT_MAX_DOWNTIME) -> None:
         self.endpoint: Endpoint | None = None
         self.mapping: ServerMapping | None = None
         self.concurrency: int | None = None
         """Episodes that it may play at once; None for any number."""
         self.arguments: dict[str, Any] = {}
         """What tells `evaluate()` to play it."""
+        self.downtime = Downtime(max_downtime)
+        self.forfeit: str | None = None
+        """Once it has been given up under `--allow-dead`, why its other episodes score zero."""
+        self.process: PolicyProcess | None = None
+        """The server of a `policy.py`."""
+        self.hung = False
+        """Whether that process is to be restarted once its episodes under way have ended."""
         self._entrant = entrant
+        self.reachable_from_host = False
         self._reported_dead = False
         self._project: PolicyProject | None = None
         label, version = entrant.policy, ""
@@ -76,7 +86,8 @@ class Contender:
         elif entrant.policy not in BUILT_IN:
             self._project = _project(entrant.policy)
             self.concurrency = 1
-            version = f" ({fingerprint(self._project.file)})"
+            self._fingerprint = fingerprint(self._project.file)
+            version = f" ({self._fingerprint})"
         self.source = label + version
         """A run is not resumed if this has changed."""
         self.name = entrant.name or label
@@ -85,6 +96,22 @@ class Contender:
     def server(self) -> str:
         """Shared by contenders that would disturb each other's state."""
         return self.endpoint.server if self.endpoint else self.name
+
+    @property
+    def how_to_raise_concurrency(self) -> str:
+        if self.process:
+            return "set CONCURRENCY = N in its file, or define act_batch"
+        if self.mapping:
+            return 'set "concurrency" in its mapping file'
+        return 'have its /health declare "concurrency" (in a policy.py, set CONCURRENCY = N)'
+
+    def has_room(self, under_way: int, on_its_server: int) -> bool:
+        """Check whether it may start another episode now."""
+        if self.forfeit or self.concurrency is None:
+            return True
+        if self.hung or self.downtime.pause or (self.downtime.is_down and under_way):
+            return False
+        return on_its_server < self.concurrency
 
     def redact(self, text: str) -> str:
         return self.endpoint.redact(text) if self.endpoint else text
@@ -106,10 +133,20 @@ class Contender:
         if self._project is None:
             yield
             return
-        async with served(self._project) as url:
-            self._entrant = replace(self._entrant, policy=url)
-            self.endpoint = Endpoint(url)
+        async with served(self._project, self._fingerprint) as self.process:
+            self._entrant = replace(self._entrant, policy=self.process.url)
+            self.endpoint = Endpoint(self.process.url)
             yield
+
+    async def health(self, allowance: float) -> Health:
+        """Ask its `/health` from this host. Raises a `Fault` unless it is ready to play."""
+
+        def ask() -> Health:
+            with closing(self.client()) as client:
+                return client.health(allowance)
+
+        require_ready(health := await in_background(ask))
+        return health
 
     async def reach(self, runtime: Runtime, allow_dead: bool) -> None:
         """Ask its `/health` from here, which fails sooner than a build would end."""
@@ -122,10 +159,11 @@ class Contender:
             self.arguments["policy_headers"] = dict(self._entrant.headers)
         if self.mapping is not None:
             self.arguments["policy_mapping"] = self.mapping.model_dump(mode="json")
+        self.reachable_from_host = runtime.local
         if runtime.local:
             try:
-                self._accept(await in_background(self._ask_health))
-            except PolicyFault as error:
+                self._accept(await self.health(_HEALTH_SECONDS))
+            except Fault as error:
                 self._report_dead(str(error), allow_dead)
 
     async def reach_from(self, fleet: Fleet, allow_dead: bool) -> None:
@@ -134,7 +172,7 @@ class Contender:
             return
         try:
             self._accept(Health.model_validate(await fleet.call("probe_policy", **self.arguments)))
-        except (UsageError, PolicyFault) as error:
+        except (UsageError, Fault) as error:
             own = " (there, a loopback address is the worker's own)" * is_loopback(
                 self.endpoint.host
             )
@@ -146,10 +184,6 @@ class Contender:
         content = self.mapping.model_dump_json(exclude_defaults=True)
         return hashlib.sha256(content.encode()).hexdigest()[:12]
 
-    def _ask_health(self) -> Health:
-        with closing(self.client()) as client:
-            return client.health(_HEALTH_SECONDS)
-
     def _accept(self, health: Health) -> None:
         require_ready(health)
         self.concurrency = health.concurrency or 1
@@ -160,18 +194,11 @@ class Contender:
         if not allow_dead:
             raise KinitroError(
                 f"{problem}. Start it (`kinitro miner mock` is one to try), "
-                "or pass --allow-dead to score it as it is"
+                "or pass --allow-dead to start without it"
             )
         if not self._reported_dead:
             log.warning("%s", problem)
         self._reported_dead = True
-
-
-def require_ready(health: Health) -> None:
-    if not health.model_loaded:
-        raise PolicyFault("/health says that its model is not loaded yet")
-    if not health.authorized:
-        raise PolicyFault("its token is missing or wrong (see --policy-token)")
 
 
 def _project(policy: str) -> PolicyProject:
@@ -185,10 +212,13 @@ def _project(policy: str) -> PolicyProject:
     )
 
 
-def contenders(entrants: Iterable[Entrant | str]) -> dict[str, Contender]:
+def contenders(
+    entrants: Iterable[Entrant | str], max_downtime: float = DEFAULT_MAX_DOWNTIME
+) -> dict[str, Contender]:
     by_name: dict[str, Contender] = {}
     for entrant in entrants:
-        contender = Contender(Entrant.parse(entrant) if isinstance(entrant, str) else entrant)
+        parsed = Entrant.parse(entrant) if isinstance(entrant, str) else entrant
+        contender = Contender(parsed, max_downtime)
         if by_name.setdefault(contender.name, contender) is not contender:
             raise UsageError(f"two policies are called {contender.name}; write NAME=POLICY")
     if not by_name:

@@ -1,53 +1,141 @@
-"""Serves a policy's file on loopback for the length of a run."""
+"""Serves a policy's file on loopback for the length of a run, and restarts it if it dies."""
 
 import asyncio
 import logging
 import os
+import re
 import signal
 import socket
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
 
 from kinitro.errors import KinitroError
 from kinitro.host.concurrency import in_background
+from kinitro.host.policies.fingerprint import fingerprint
 from kinitro.host.policies.project import PolicyProject
+from kinitro.host.runtimes.process import Installation
 from kinitro.protocol import TOKEN_VARIABLE
 
 log = logging.getLogger("kinitro")
 _STDERR = 2
+_LONGEST_BACKOFF = 5.0
+_SECRET_NAME = re.compile(
+    r"KINITRO_WORKER_\w+|BASILICA_\w+|KUBECONFIG|SSH_AUTH_SOCK|DOCKER_\w+"
+    r"|UV_\w+_(USERNAME|PASSWORD|TOKEN)"
+)
+_URL_SETTING = re.compile(r"(PIP|UV)_\w+|\w+_PROXY", re.IGNORECASE)
+_URL_WITH_LOGIN = re.compile(r"[^/\s]+@")
 
 
-@asynccontextmanager
-async def served(project: PolicyProject) -> AsyncIterator[str]:
-    """Its URL, once it has loaded. What it prints goes to our standard error."""
-    installation = await in_background(project.install)
-    environment = installation.environment
-    environment.pop(TOKEN_VARIABLE, None)  # It is meant for `kinitro miner serve`.
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        port = listener.getsockname()[1]
+def without_secrets(environment: Mapping[str, str]) -> dict[str, str]:
+    """Leave out the credentials that Kinitro reads for its workers, services and installers."""
+    return {
+        name: value
+        for name, value in environment.items()
+        if not _SECRET_NAME.fullmatch(name)
+        and not (_URL_SETTING.fullmatch(name) and _URL_WITH_LOGIN.search(value))
+    }
+
+
+class PolicyProcess:
+    """The port stays open between restarts, so a request waits for the next process to load."""
+
+    def __init__(
+        self, project: PolicyProject, installation: Installation, listener: socket.socket
+    ) -> None:
+        self.url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        self.is_ready = False
+        """False while it loads."""
+        self._project = project
+        self._installation = installation
+        self._listener = listener
+        self._process: asyncio.subprocess.Process | None = None
+
+    async def start(self) -> None:
+        """Start the process, and return once its model has loaded."""
+        environment = without_secrets(self._installation.environment)
+        environment.pop(TOKEN_VARIABLE, None)  # It is meant for `kinitro miner serve`.
+        descriptor = self._listener.fileno()
         # It exits when its input closes, so it cannot outlive this process.
-        process = await asyncio.create_subprocess_exec(
-            *project.command(installation, "--fd", str(listener.fileno())),
+        process = self._process = await asyncio.create_subprocess_exec(
+            *self._project.command(self._installation, "--fd", str(descriptor)),
             env=environment,
             stdin=asyncio.subprocess.PIPE,
             stdout=_STDERR,
-            pass_fds=[listener.fileno()],
+            pass_fds=[descriptor],
             start_new_session=True,
         )
-    try:
-        if not await _answers(port):
-            status = await process.wait()
-            why = "the reason is above" if status > 0 else f"it ended with status {status}"
-            raise KinitroError(f"{project.file} did not start: {why}")
-        yield f"http://127.0.0.1:{port}"
-        if process.returncode is not None:
-            log.warning("%s died during the run, with status %d", project.file, process.returncode)
-    finally:
-        with suppress(ProcessLookupError):  # It has ended already.
-            os.killpg(process.pid, signal.SIGKILL)
-        assert process.stdin is not None
-        process.stdin.close()
-        await process.wait()
+        asking = asyncio.ensure_future(_answers(self._listener.getsockname()[1]))
+        ending = asyncio.ensure_future(process.wait())
+        try:
+            await asyncio.wait([asking, ending], return_when=asyncio.FIRST_COMPLETED)
+            if asking.done() and asking.result():
+                self.is_ready = True
+                return
+            status = await ending
+        finally:
+            asking.cancel()
+            ending.cancel()
+        why = "the reason is above" if status > 0 else f"it ended with status {status}"
+        raise KinitroError(f"{self._project.file} did not start: {why}")
+
+    async def kill(self) -> None:
+        """End the process and whatever it started. Under `keep_running`, another follows."""
+        self.is_ready = False
+        if (process := self._process) is not None:
+            with suppress(ProcessLookupError):  # It has ended already.
+                os.killpg(process.pid, signal.SIGKILL)
+            assert process.stdin is not None
+            process.stdin.close()
+            await process.wait()
+
+    async def keep_running(self, version: str) -> None:
+        """Restart it whenever it ends, unless its files no longer have this fingerprint."""
+        file, backoff = self._project.file, 0.0
+        while self._process is not None:
+            status = await self._process.wait()
+            await self.kill()
+            if await in_background(fingerprint, file) != version:
+                log.warning("%s is not restarted: its files have changed since the run began", file)
+                self._process = None
+                self._listener.shutdown(socket.SHUT_RDWR)
+                return
+            if not backoff:
+                log.warning("Restarting %s, which ended with status %d", file, status)
+            try:
+                await self.start()
+                backoff = 0.0
+            except KinitroError as error:
+                log.warning("%s", error)
+                self._refuse_waiting_requests()
+                backoff = min(2 * backoff or 0.5, _LONGEST_BACKOFF)
+                await asyncio.sleep(backoff)
+
+    def _refuse_waiting_requests(self) -> None:
+        self._listener.setblocking(False)
+        with suppress(BlockingIOError):  # None is left.
+            while True:
+                self._listener.accept()[0].close()
+
+
+@asynccontextmanager
+async def served(project: PolicyProject, version: str) -> AsyncIterator[PolicyProcess]:
+    """Start a policy's server, and yield it when it is ready. It prints to our standard error."""
+    installation = await in_background(project.install)
+    with socket.create_server(("127.0.0.1", 0), backlog=socket.SOMAXCONN) as listener:
+        process = PolicyProcess(project, installation, listener)
+        try:
+            await process.start()
+            keeper = asyncio.create_task(process.keep_running(version))
+            try:
+                yield process
+            finally:
+                keeper.cancel()
+                await asyncio.wait([keeper])
+            if not keeper.cancelled():
+                keeper.result()
+        finally:
+            await process.kill()
 
 
 async def _answers(port: int) -> bool:

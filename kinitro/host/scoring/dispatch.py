@@ -1,54 +1,166 @@
 """Plays whatever a run still lacks, and stores each episode as it ends."""
 
 import gc
+import logging
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from datetime import UTC, datetime
+from heapq import merge
 
 from kinitro.host.concurrency import together
 from kinitro.host.policies.entrants import Contender
 from kinitro.host.scoring.referee import Referee
 from kinitro.host.scoring.schedule import Schedule
 from kinitro.host.workers.fleet import Fleet
-from kinitro.results import EpisodeResult
+from kinitro.results import UNSCORED_FAULTS, EpisodeResult
 from kinitro.runs.plan import Slot
 from kinitro.runs.writer import RunWriter
 
+log = logging.getLogger("kinitro")
 _YOUNG_OBJECTS = 50_000
 
 
-async def dispatch(
-    writer: RunWriter,
-    fleets: Mapping[str, Fleet],
-    contenders: Mapping[str, Contender],
-    episodes_at_once: int,
-    on_episode: Callable[[Slot, EpisodeResult], None] | None,
-) -> None:
-    for fleet in fleets.values():
-        writer.keep_files(fleet.shelf.contents)
-    schedule = Schedule(writer.run.plan, writer.unscored(), contenders)
-    await together(
-        fleet.aclose() for family, fleet in fleets.items() if not schedule.unfinished[family]
-    )
+class Dispatcher:
+    """Waits out policies' outages, and with `retry_faults` plays each policy fault once more."""
 
-    async def play(slot: Slot, fleet: Fleet) -> None:
-        result = await Referee(writer, fleet, contenders[slot.entrant], slot).settle()
-        writer.commit(slot, result)
-        await schedule.release(slot)
-        if on_episode:
-            on_episode(slot, result)
+    def __init__(
+        self,
+        writer: RunWriter,
+        fleets: Mapping[str, Fleet],
+        contenders: Mapping[str, Contender],
+        *,
+        workers: int,
+        allow_dead: bool,
+        retry_faults: bool,
+        on_episode: Callable[[Slot, EpisodeResult], None] | None,
+    ) -> None:
+        self._writer = writer
+        self._fleets = fleets
+        self._contenders = contenders
+        self._workers = workers
+        self._allow_dead = allow_dead
+        self._retry_faults = retry_faults
+        self._on_episode = on_episode
+        self._given_up: set[str] = set()
+        self._to_retry: set[int] = set()
+        """Positions that hold a policy fault which is to be played again."""
+        if retry_faults:
+            self._to_retry = {each.position for each in writer.run.episodes("fault = 'policy'")}
+        positions = merge(writer.unscored(), sorted(self._to_retry))
+        self._schedule = Schedule(writer.run.plan, positions, contenders)
 
-    async def play_until_done() -> None:
+    @property
+    def episodes_left(self) -> int:
+        return self._schedule.unfinished.total()
+
+    async def run(self) -> None:
+        for fleet in self._fleets.values():
+            self._writer.keep_files(fleet.shelf.contents)
+        await self._close_finished_fleets()
+        with _fewer_collections():
+            await together(self._play_until_done() for _ in range(self._workers))
+
+    async def _play_until_done(self) -> None:
         loaded = None
-        while slot := await schedule.take(loaded):
-            fleet = fleets[slot.family]
-            fleet.start()
-            await play(slot, fleet)
-            if not schedule.unfinished[slot.family]:
-                await fleet.aclose()
+        while slot := await self._schedule.take(loaded):
+            await self._play(slot)
+            await self._close_finished_fleets()
             loaded = slot.env_id
 
-    with _fewer_collections():
-        await together(play_until_done() for _ in range(episodes_at_once))
+    async def _close_finished_fleets(self) -> None:
+        for family, fleet in self._fleets.items():
+            if not self._schedule.unfinished[family]:
+                await fleet.aclose()
+
+    async def _play(self, slot: Slot) -> None:
+        contender, fleet = self._contenders[slot.entrant], self._fleets[slot.family]
+        fleet.start()
+        downtime = contender.downtime
+        forfeited, was_down, started_at = bool(contender.forfeit), downtime.is_down, _now()
+        result = await Referee(self._writer, fleet, contender, slot).settle()
+        details = result.extra
+        details.started_at, details.ended_at = started_at, _now()
+        if contender.concurrency is not None:
+            details.policy_concurrency = min(contender.concurrency, self._workers)
+        await self._restart_if_hung(contender, result)
+        if details.outage and not forfeited:
+            await self._schedule.release(slot, again=self._wait_out(slot, result))
+            return
+        # An episode that the outage cut short says nothing about its end.
+        reached = not forfeited and (was_down or details.fault is None)
+        if downtime.is_down and reached and not downtime.pause:
+            downtime.record_recovery()
+            log.info("%s is answering again", contender.name)
+        again = self._store(slot, result) and slot.entrant not in self._given_up
+        await self._schedule.release(slot, again)
+        if self._on_episode and not again:
+            self._on_episode(slot, result)
+
+    def _store(self, slot: Slot, result: EpisodeResult) -> bool:
+        """Commit a result. Returns whether its episode is to be played again."""
+        run = self._writer.run
+        position = run.plan.position(slot)
+        if position not in self._to_retry:
+            self._writer.commit(slot, result)
+            if self._retry_faults and result.extra.fault == "policy" and not result.extra.outage:
+                self._to_retry.add(position)
+            return position in self._to_retry
+        # A retry that came to no score leaves the stored zero as it is.
+        if result.extra.fault not in UNSCORED_FAULTS and not result.extra.outage:
+            replaced = run.episode(position).result
+            replaced.extra.actions = run.actions(position)
+            self._writer.note_failure(slot, replaced, "It was played again, with --retry-faults.")
+            result.extra.fault_retries = replaced.extra.fault_retries + 1
+            self._writer.commit(slot, result)
+        return False
+
+    def _wait_out(self, slot: Slot, outage: EpisodeResult) -> bool:
+        """Pause the entrant, or give it up. Returns whether the episode is to be played again."""
+        contender = self._contenders[slot.entrant]
+        if contender.forfeit or slot.entrant in self._given_up:
+            return bool(contender.forfeit)
+        downtime, local = contender.downtime, outage.extra.fault != "policy"
+        if not downtime.is_down:
+            log.warning(
+                "%s is paused, and loses no score: %s. It has used %.0f of its %g s of downtime",
+                *(contender.name, outage.error, downtime.seconds, downtime.budget),
+            )
+        # A hung process of ours has just been replaced, and deserves one try.
+        restarted = contender.process and _timed_out(outage) and not downtime.is_down
+        downtime.record_outage(0 if restarted else outage.extra.seconds.get("policy", 0), local)
+        if (downtime.local_seconds if local else downtime.seconds) <= downtime.budget:
+            return True
+        whose = "our own network" if local else "the policy"
+        reason = f"{whose} was down for over {downtime.budget:g} s (--max-downtime): {outage.error}"
+        if self._allow_dead and not local:
+            log.warning("%s scores zero on its remaining episodes: %s", contender.name, reason)
+            contender.forfeit = reason
+            return True
+        log.warning("%s is left incomplete: %s", contender.name, reason)
+        self._given_up.add(slot.entrant)
+        self._schedule.drop(slot.entrant)
+        # Unscored, so that the run says why it is incomplete and a resumed run plays it.
+        self._store(slot, EpisodeResult.faulted("platform", reason, 0, outage.extra))
+        return False
+
+    async def _restart_if_hung(self, contender: Contender, result: EpisodeResult) -> None:
+        """Missing a deadline that was chosen is only slow. Missing a default one is a hang."""
+        if contender.process is None:
+            return
+        unchosen = self._writer.run.plan.action_timeout is None
+        if _timed_out(result) and (result.extra.outage or unchosen):
+            contender.hung = contender.hung or contender.process.is_ready
+        if contender.hung and self._schedule.under_way(contender.name) == 1:
+            await contender.process.kill()
+            contender.hung = False
+
+
+def _timed_out(result: EpisodeResult) -> bool:
+    return (result.error or "").endswith("-timeout sets this limit")
+
+
+def _now() -> str:
+    return datetime.now(UTC).isoformat(timespec="milliseconds")
 
 
 @contextmanager

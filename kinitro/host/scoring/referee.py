@@ -1,15 +1,17 @@
 """Plays one planned episode to a verdict: retries our faults, and never the policy's."""
 
 import time
+from contextlib import suppress
 from typing import Any
 
 from pydantic import ValidationError
 
-from kinitro.errors import Blame, first_problem
+from kinitro.errors import Blame, Fault, first_problem
 from kinitro.host.client import CallFailed, Unreachable
 from kinitro.host.policies.entrants import Contender
 from kinitro.host.workers.fleet import Fleet
 from kinitro.host.workers.foreign import foreign_arguments, foreign_result
+from kinitro.metadata import Deadlines
 from kinitro.results import UNSCORED_FAULTS, Details, EpisodeResult, RecordedAction
 from kinitro.runs.plan import Slot, policy_seed
 from kinitro.runs.writer import RunWriter
@@ -39,13 +41,20 @@ class Referee:
         )
 
     async def settle(self) -> EpisodeResult:
-        """A result with an environment or platform fault is one that could not be scored."""
+        """Run the episode, retrying infrastructure failures up to three times.
+
+        A result with an environment or platform fault could not be scored. One that is an
+        outage is returned at once, for the caller to wait out.
+        """
         failure = self._writer.last_failure(self._slot)
-        if failure and (verdict := await self._examine(failure)):
+        unexamined = failure is not None and failure.extra.fault in UNSCORED_FAULTS
+        if failure and unexamined and (verdict := await self._examine(failure)):
             return verdict
+        if self._contender.forfeit:
+            return await self._forfeit(self._contender.forfeit)
         for _ in range(ATTEMPTS):
             result, log = await self._attempt()
-            if result.extra.fault not in UNSCORED_FAULTS:
+            if result.extra.outage or result.extra.fault not in UNSCORED_FAULTS:
                 return result
             self._writer.note_failure(self._slot, result, log)
             if verdict := await self._examine(result):
@@ -54,6 +63,8 @@ class Referee:
 
     async def _attempt(self) -> tuple[EpisodeResult, str]:
         plan, slot = self._plan, self._slot
+        if not self._family.verifiable and (outage := await self._outage_seen_from_host()):
+            return outage, ""
         arguments = {
             "task_id": slot.episode,
             "action_timeout": plan.action_timeout,
@@ -63,7 +74,40 @@ class Referee:
             **self._scene(),
             **self._contender.arguments,
         }
+        if self._contender.process:
+            arguments["policy_trusted"] = True
         return await self._call("evaluate", arguments)
+
+    async def _outage_seen_from_host(self) -> EpisodeResult | None:
+        """A hand-written Actor does not say when its policy failed, so ask the server first."""
+        if not self._contender.reachable_from_host:
+            return None
+        began = time.monotonic()
+        try:
+            await self._contender.health(self._plan.warmup_timeout or Deadlines().warmup)
+        except Fault as error:
+            waited = time.monotonic() - began
+            details = self._details.model_copy(
+                update={"outage": True, "seconds": {"policy": waited}}
+            )
+            return EpisodeResult.faulted(
+                error.blame, self._contender.redact(str(error)), waited, details
+            )
+        return None
+
+    async def _forfeit(self, reason: str) -> EpisodeResult:
+        """Score zero with no call to the policy. The scene is still set, so that it verifies."""
+        details = self._details
+        for _ in range(ATTEMPTS if self._family.verifiable else 0):
+            result, _ = await self._call("replay", self._scene() | {"record": True})
+            details = result.extra.model_copy(update={"task_id": self._slot.episode})
+            if details.fault is None:
+                break
+        if details.fault:
+            return result
+        return EpisodeResult.faulted(
+            "policy", reason, 0, details.model_copy(update={"outage": True})
+        )
 
     async def _examine(self, crash: EpisodeResult) -> EpisodeResult | None:
         """Replay the actions that led to a crash. None allows another attempt."""
@@ -72,8 +116,8 @@ class Referee:
             return None
         if breaks := await self._breaks(actions):
             # A simulator that fails as soon with nobody touching it is broken by itself.
-            spec = await self._fleet.describe(self._slot.env_id, self._family.options)
-            if await self._breaks([spec.action.idle().model_dump()] * len(actions)) is not False:
+            idle = await self._idle_action()
+            if idle is None or await self._breaks([idle] * len(actions)) is not False:
                 return crash
             # Whatever killed one simulator may have killed the next, so once is not proof.
             breaks = await self._breaks(actions)
@@ -84,6 +128,14 @@ class Referee:
         error = f"its actions break the simulator each time: {crash.error}"
         details = crash.extra.model_copy(update={"crashed": True})
         return EpisodeResult.faulted("policy", error, crash.time_taken, details)
+
+    async def _idle_action(self) -> RecordedAction | None:
+        """None if no worker could say."""
+        for _ in range(ATTEMPTS):
+            with suppress(Unreachable, CallFailed):  # The episode is then left unscored.
+                spec = await self._fleet.describe(self._slot.env_id, self._family.options)
+                return spec.action.idle().model_dump()
+        return None
 
     async def _breaks(self, actions: list[RecordedAction]) -> bool | None:
         """Whether these actions break the simulator. None if they could not be tried."""
@@ -126,7 +178,7 @@ class Referee:
                 fault = "environment", f"{method}() gave an invalid result: {first_problem(error)}"
             if fault:
                 result = EpisodeResult.faulted(*fault, time.monotonic() - began, self._details)
-            ours = result.extra.fault in UNSCORED_FAULTS
+            ours = result.extra.fault in UNSCORED_FAULTS and not result.extra.outage
             log = await worker.launch.log() if ours else ""
         result.error = result.error and self._contender.redact(result.error)
         return result, self._contender.redact(log)

@@ -4,6 +4,7 @@ import asyncio
 from array import array
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from itertools import groupby
 
 from kinitro.host.policies.entrants import Contender
@@ -30,45 +31,79 @@ class Schedule:
         self._by_entrant: Counter[str] = Counter()
         self._by_server: Counter[str] = Counter()
         self._by_env: Counter[str] = Counter()
+        self._put_back: Counter[tuple[str, str]] = Counter()
+        """By entrant and id: episodes in a row that had to be put back."""
         self._changed = asyncio.Condition()
 
     async def take(self, loaded: str | None) -> Slot | None:
         """Wait for an episode that may start. None means that there are no more."""
         async with self._changed:
-            await self._changed.wait_for(lambda: not self._waiting or self._startable())
-            if not self._waiting:
-                return None
+            while True:
+                # Read first, so that no pause can end unnoticed between the two looks.
+                pauses = [self._contenders[name].downtime.pause for name in self._waiting]
+                if startable := self._startable():
+                    break
+                if not self.unfinished.total():
+                    self._changed.notify_all()
+                    return None
+                with suppress(TimeoutError):  # A pause is over.
+                    async with asyncio.timeout(min(filter(None, pauses), default=None)):
+                        await self._changed.wait()
             entrant = min(
-                self._startable(),
+                startable,
                 key=lambda name: (self._by_entrant[name], loaded not in self._waiting[name]),
             )
             queues = self._waiting[entrant]
-            env_id = loaded if loaded in queues else self._least_crowded(queues)
+            env_id = self._choose(entrant, loaded)
             slot = Slot(entrant, env_id, queues[env_id].pop() % self._episodes)
             if not queues[env_id]:
                 del queues[env_id]
             if not queues:
                 del self._waiting[entrant]
-                self._changed.notify_all()
             self._count(slot, +1)
+            if self._startable():  # As after an outage, when an entrant may use many workers again.
+                self._changed.notify()
             return slot
 
-    async def release(self, slot: Slot) -> None:
+    def under_way(self, entrant: str) -> int:
+        return self._by_entrant[entrant]
+
+    async def release(self, slot: Slot, again: bool = False) -> None:
+        """End an episode's turn. With `again` it is put back, behind the entrant's others."""
         self._count(slot, -1)
-        self.unfinished[slot.family] -= 1
+        if again:
+            queues = self._waiting.setdefault(slot.entrant, {})
+            queues.setdefault(slot.env_id, array("q")).insert(0, slot.episode)
+            self._put_back[slot[:2]] += 1
+        else:
+            self.unfinished[slot.family] -= 1
+            self._put_back.pop(slot[:2], None)
         async with self._changed:
             self._changed.notify()
+
+    def drop(self, entrant: str) -> None:
+        """Leave an entrant's waiting episodes unplayed."""
+        for env_id, queue in self._waiting.pop(entrant, {}).items():
+            self.unfinished[family_of(env_id)] -= len(queue)
 
     def _startable(self) -> list[str]:
         return [
             name
             for name in self._waiting
-            if (limit := self._contenders[name].concurrency) is None
-            or self._by_server[self._contenders[name].server] < limit
+            if self._contenders[name].has_room(
+                self._by_entrant[name], self._by_server[self._contenders[name].server]
+            )
         ]
 
-    def _least_crowded(self, env_ids: Iterable[str]) -> str:
-        """Within the earliest family, so that few families' workers are up at once."""
+    def _choose(self, entrant: str, loaded: str | None) -> str:
+        env_ids: Iterable[str] = self._waiting[entrant]
+        if self._put_back:
+            # A policy that cannot start one task still plays the others before it is given up.
+            fewest = min(self._put_back[entrant, env_id] for env_id in env_ids)
+            env_ids = [each for each in env_ids if self._put_back[entrant, each] == fewest]
+        if loaded is not None and loaded in env_ids:
+            return loaded
+        # Within the earliest family, so that few families' workers are up at once.
         family = family_of(next(iter(env_ids)))
         candidates = (env_id for env_id in env_ids if family_of(env_id) == family)
         return min(candidates, key=self._by_env.__getitem__)

@@ -32,6 +32,8 @@ class Worker:
         self.lost: asyncio.Future[str] = asyncio.get_running_loop().create_future()
         self.shelf = Shelf()
         self._calls: set[asyncio.Timeout] = set()
+        self._received: list[str] = []
+        """Attempts whose answers have come, and that the worker has not yet been told of."""
         self.heard_at = time.monotonic()
 
     @classmethod
@@ -119,6 +121,8 @@ class Worker:
             began = time.monotonic()
             if joinable and "attempt_id" not in kwargs:
                 kwargs["attempt_id"] = secrets.token_hex(16)
+                # The worker then forgets those, and so never an answer that was lost on its way.
+                kwargs["received_attempts"], self._received = self._received, []
             try:
                 result = await self._ask(method, kwargs, _REJOIN_SECONDS if joinable else None)
             except TimeoutError:
@@ -132,6 +136,8 @@ class Worker:
                 await asyncio.sleep(0.05 * 2**quick_failures)
             else:
                 self.heard_at = time.monotonic()
+                if joinable:
+                    self._received.append(kwargs["attempt_id"])
                 return result
 
     async def _call_foreign(self, method: str, kwargs: dict[str, Any]) -> Any:

@@ -1,6 +1,7 @@
 """What the episode loop asks of a policy server, whichever protocol it speaks."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 
 from kinitro.errors import PolicyFault, one_line
 from kinitro.protocol import Health, TaskConfig
@@ -9,6 +10,15 @@ from kinitro.spec import Spec
 from kinitro.worker.policies.endpoint import Endpoint
 
 DRAIN_SECONDS = 3.0
+LOCAL_FAULT_SECONDS = 3600.0
+"""How long one step waits for this machine's network to come back."""
+
+
+def require_ready(health: Health) -> None:
+    if not health.model_loaded:
+        raise PolicyFault("/health says that its model is not loaded yet")
+    if not health.authorized:
+        raise PolicyFault("its token is missing or wrong (see --policy-token)")
 
 
 class Client(ABC):
@@ -18,19 +28,29 @@ class Client(ABC):
     """
 
     endpoint: Endpoint
+    has_sent_observation = False
+    """Whether any part of one has left this process since `health`, even if it was refused."""
 
     @abstractmethod
-    def health(self, allowance: float) -> Health: ...
+    def health(self, allowance: float) -> Health:
+        """Begin an episode: look the host up, for the only time in it, and greet the server."""
 
     @abstractmethod
     def reset(self, config: TaskConfig, spec: Spec, allowance: float) -> None: ...
 
     @abstractmethod
-    def encode(self, observation: Observation) -> bytes:
+    def encode(
+        self, observation: Observation, step: int | None = None, history: Sequence[Observation] = ()
+    ) -> bytes:
         """The request for `act`. Making it is our time, and not the policy's."""
 
     @abstractmethod
-    def act(self, request: bytes, allowance: float) -> list[Action]: ...
+    def act(self, request: bytes, allowance: float, queue_allowance: float = 0.0) -> list[Action]:
+        """Get an action or a chunk.
+
+        Up to `queue_allowance` seconds that the server says it kept the request queued are not
+        counted. Give that only for a server which Kinitro itself runs.
+        """
 
     @abstractmethod
     def end(self, bound: float) -> None:
@@ -39,6 +59,6 @@ class Client(ABC):
     @abstractmethod
     def close(self) -> None: ...
 
-    def _fault(self, problem: str) -> PolicyFault:
+    def _fault(self, problem: str, kind: type[PolicyFault] = PolicyFault) -> PolicyFault:
         # Struck out first, since clipping could leave half a secret.
-        return PolicyFault(one_line(self.endpoint.redact(problem)))
+        return kind(one_line(self.endpoint.redact(problem)))

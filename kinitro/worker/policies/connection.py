@@ -1,37 +1,30 @@
-"""A socket to a server that may be hostile, and kept-alive HTTP/1.1 over it.
+"""Kept-alive HTTP/1.1 to a server that may be hostile.
 
 General clients time each read rather than the exchange, follow redirects, inflate bodies, and
 cost more for a request than a simulator's step. This is a socket and llhttp's parser.
 """
 
-import errno
-import functools
-import os
 import select
 import socket
 import ssl
-import time
-from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import httptools
 
-from kinitro.errors import PolicyFault
+from kinitro.errors import Fault, PolicyFault
 from kinitro.protocol import JSON, MAX_REPLY_BYTES
 from kinitro.worker.policies.endpoint import Endpoint, closed_unread
+from kinitro.worker.policies.link import (
+    MAX_RECEIVED_BYTES,
+    TOO_LARGE,
+    Dropped,
+    Late,
+    Link,
+    Refused,
+)
 
-Returned = TypeVar("Returned")
-MAX_RECEIVED_BYTES = MAX_REPLY_BYTES + (64 << 10)
-"""For one reply, with its headers and framing."""
 READ_SIZE = 64 << 10
-TOO_LARGE = f"the reply is larger than {MAX_REPLY_BYTES >> 20} MiB"
-_OUR_OWN_ERRORS = {errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.ENOBUFS}
 _QUICKACK = getattr(socket, "TCP_QUICKACK", None)
-_tls_context = functools.cache(ssl.create_default_context)
-
-
-class Late(Exception):
-    pass
 
 
 class _ClosedWhileIdle(Exception):
@@ -66,7 +59,7 @@ class Reply:
         framed = self.headers.keys() & {b"content-length", b"transfer-encoding"}
         if framed or self.status < 200:
             when = "in the middle of its reply" if self.received else "without a reply"
-            raise PolicyFault(f"the server closed the connection {when}")
+            raise Dropped(f"the server closed the connection {when}")
         self.complete = True
 
     def release(self) -> None:
@@ -93,94 +86,6 @@ class Reply:
         self.keep_alive = self._parser.should_keep_alive()
 
 
-class Link:
-    """A socket whose waits all draw on one allowance.
-
-    Only time spent waiting on the server counts, and bytes that have arrived are always read,
-    so a busy worker cannot make a policy late.
-    """
-
-    def __init__(self, endpoint: Endpoint) -> None:
-        self.endpoint = endpoint
-        self._socket: socket.socket | None = None
-        self._poll = select.poll()
-        self._patience = 0.0
-
-    def close(self) -> None:
-        if self._socket is not None:
-            self._socket.close()
-        self._socket = None
-        self._poll = select.poll()
-
-    @staticmethod
-    def _blamed(error: Late | OSError, allowance: float) -> Exception:
-        if isinstance(error, Late):
-            return PolicyFault(f"timed out: no full reply within {allowance:g} s")
-        if error.errno in _OUR_OWN_ERRORS:
-            return error
-        return PolicyFault(f"the connection failed: {error.strerror or error}")
-
-    def _send(self, sock: socket.socket, message: bytes) -> None:
-        sent = self._when_ready(select.POLLOUT, sock.send, message)
-        while sent < len(message):
-            sent += self._when_ready(select.POLLOUT, sock.send, memoryview(message)[sent:])
-
-    def _connect(self) -> socket.socket:
-        failures = []
-        for address in self.endpoint.resolve():
-            try:
-                return self._connect_to(*address)
-            except ssl.SSLError:
-                raise  # The server was reached.
-            except OSError as error:
-                self.close()
-                failures.append(error)
-        raise failures[0]
-
-    def _connect_to(
-        self, family: int, kind: int, protocol: int, _name: str, address: tuple[Any, ...]
-    ) -> socket.socket:
-        sock = self._socket = socket.socket(family, kind, protocol)
-        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        sock.setblocking(False)
-        self._poll.register(sock, select.POLLIN)
-        try:
-            sock.connect(address)
-        except BlockingIOError:
-            self._wait(select.POLLOUT)
-            if code := sock.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR):
-                raise OSError(code, os.strerror(code)) from None
-        if self.endpoint.tls:
-            sock = self._socket = secured = _tls_context().wrap_socket(
-                sock, server_hostname=self.endpoint.host, do_handshake_on_connect=False
-            )
-            self._when_ready(select.POLLIN, secured.do_handshake)
-        return sock
-
-    def _when_ready(
-        self, event: int, operation: Callable[..., Returned], *arguments: Any
-    ) -> Returned:
-        while True:
-            try:
-                return operation(*arguments)
-            except BlockingIOError:
-                self._wait(event)
-            except ssl.SSLWantReadError:
-                self._wait(select.POLLIN)
-            except ssl.SSLWantWriteError:
-                self._wait(select.POLLOUT)
-
-    def _wait(self, event: int) -> None:
-        waiting = self._poll
-        if event != select.POLLIN and self._socket is not None:
-            waiting = select.poll()
-            waiting.register(self._socket, event)
-        began = time.monotonic()
-        if not waiting.poll(max(self._patience, 0) * 1000):
-            raise Late
-        self._patience -= time.monotonic() - began
-
-
 class Connection(Link):
     def __init__(self, endpoint: Endpoint) -> None:
         super().__init__(endpoint)
@@ -198,13 +103,17 @@ class Connection(Link):
         self, path: str, allowance: float, body: bytes | None = None, content_type: str = JSON
     ) -> Reply:
         """GET `path`, or POST `body` to it, within `allowance` seconds for the whole exchange."""
+        self.start_deadline(allowance)
+        return self.send(path, body, content_type)
+
+    def send(self, path: str, body: bytes | None, content_type: str) -> Reply:
+        """Make a request within the deadline that is already running."""
         target = f"{self.endpoint.prefix}{path}{self._after_path}"
         if body is None:
             message = f"GET {target}\r\n".encode()
         else:
             framing = f"Content-Type: {content_type}\r\nContent-Length: {len(body)}\r\n"
             message = f"POST {target}{framing}\r\n".encode() + body
-        self._patience = allowance
         if self._abandoned is not None or self._poll.poll(0):
             # A late answer must never be taken for the next one.
             self.close()
@@ -217,7 +126,7 @@ class Connection(Link):
         except (Late, OSError) as error:
             if isinstance(error, OSError) or self._abandoned is None:
                 self.close()
-            raise self._blamed(error, allowance) from None
+            raise self._fault(error) from None
         except BaseException:
             self.close()
             raise
@@ -226,10 +135,10 @@ class Connection(Link):
         """Give a request that timed out `bound` more seconds to end, and discard its reply."""
         if self._abandoned is None or self._socket is None:
             return
-        self._patience = bound
+        self.start_deadline(bound)
         try:
             self._receive(self._socket, self._abandoned, reused=False)
-        except (Late, OSError, PolicyFault):
+        except (Late, OSError, Fault):
             pass  # The episode has its fault already; any end to this request will do.
         finally:
             self.close()
@@ -250,10 +159,13 @@ class Connection(Link):
             self._abandoned = reply
             self._wait(select.POLLIN)
             self._receive(sock, reply, reused)
-        except (ConnectionError, ssl.SSLEOFError):
-            if reused and not reply.received:
+        except (ConnectionError, ssl.SSLEOFError) as error:
+            if reply.received:
+                raise
+            if reused:
                 raise _ClosedWhileIdle from None
-            raise
+            # A reset means that the request went unread. It is how a tunnel passes on a refusal.
+            raise self._fault(error, Refused) from None
         self._abandoned = None
         reply.release()
         if not reply.keep_alive:

@@ -7,7 +7,7 @@ import math
 import re
 import time
 from abc import abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, ClassVar
 
@@ -15,11 +15,11 @@ import msgpack
 import numpy as np
 from numpy.typing import NDArray
 
-from kinitro.errors import PolicyFault
+from kinitro.errors import Fault, PolicyFault
 from kinitro.protocol import Health, TaskConfig, unpack
 from kinitro.rl_interface import Action, Observation
 from kinitro.spec import Spec
-from kinitro.worker.policies.client import Client
+from kinitro.worker.policies.client import LOCAL_FAULT_SECONDS, Client
 from kinitro.worker.policies.endpoint import Endpoint
 from kinitro.worker.policies.mapping import Layout, ServerMapping
 from kinitro.worker.policies.websocket import WebSocket
@@ -45,16 +45,24 @@ class _SocketClient(Client):
         self._pack: Callable[[object], bytes] = msgpack.Packer(default=self._packable).pack
 
     def health(self, allowance: float) -> Health:
+        self.has_sent_observation = False
         with self._exchange(allowance):
             self._socket.open()
             self._greet()
-        return Health(concurrency=self._mapping.concurrency)
+        return Health(concurrency=self._mapping.concurrency, history=self._mapping.history)
 
     def reset(self, config: TaskConfig, spec: Spec, allowance: float) -> None:
         self._layout = Layout(self._mapping, spec, config.task_name)
 
-    def act(self, request: bytes, allowance: float) -> list[Action]:
-        with self._exchange(allowance):
+    def encode(
+        self, observation: Observation, step: int | None = None, history: Sequence[Observation] = ()
+    ) -> bytes:
+        layout = self._layout
+        inputs = layout.inputs(observation, *self.input_keys, history)
+        return self._request(layout.images(observation, history), inputs)
+
+    def act(self, request: bytes, allowance: float, queue_allowance: float = 0.0) -> list[Action]:
+        with self._exchange(allowance, LOCAL_FAULT_SECONDS):
             reply = self._ask(request)
             key = self._mapping.actions_key
             if key not in reply:
@@ -63,7 +71,7 @@ class _SocketClient(Client):
 
     def end(self, bound: float) -> None:
         # The score is settled, and the connection is closed in any case.
-        with suppress(PolicyFault), self._socket.within(bound):
+        with suppress(Fault), self._socket.within(bound):
             if self._socket.is_open and not self._socket.overdue:
                 self._say_goodbye()
             elif self._socket.is_open and self._mapping.concurrency == 1:
@@ -77,6 +85,9 @@ class _SocketClient(Client):
     def _image_keys(self, mapping: ServerMapping) -> list[str]: ...
 
     @abstractmethod
+    def _request(self, images: dict[str, Any], inputs: dict[str, Any]) -> bytes: ...
+
+    @abstractmethod
     def _greet(self) -> None: ...
 
     @abstractmethod
@@ -86,12 +97,16 @@ class _SocketClient(Client):
         """Optional."""
 
     @contextmanager
-    def _exchange(self, allowance: float) -> Iterator[None]:
+    def _exchange(self, allowance: float, extension: float = 0.0) -> Iterator[None]:
         try:
-            with self._socket.within(allowance):
+            with self._socket.within(allowance, extension):
                 yield
         except PolicyFault as error:
-            raise self._fault(f"{self.endpoint.dialect}: {error}") from None
+            raise self._fault(f"{self.endpoint.dialect}: {error}", type(error)) from None
+
+    def _send_observation(self, request: bytes) -> None:
+        self.has_sent_observation |= self._socket.is_open
+        self._socket.send(request)
 
     def _receive(self) -> dict[Any, Any]:
         message = self._socket.receive()
@@ -112,6 +127,8 @@ class _SocketClient(Client):
 
     def _numbers(self, value: object) -> NDArray[Any]:
         if isinstance(value, list):
+            if len(value) == 1 and isinstance(value[0], list):  # A batch of one.
+                value = value[0]
             rows = value if all(isinstance(row, list) for row in value) else [value]
             numbers = all(type(number) in (int, float) for row in rows for number in row)
             if numbers and len({len(row) for row in rows}) == 1:
@@ -141,9 +158,8 @@ class OpenpiClient(_SocketClient):
     array_keys = tuple(field.encode() for field in _ARRAY_FIELDS)
     input_keys = "observation/state", "prompt"
 
-    def encode(self, observation: Observation) -> bytes:
-        inputs = self._layout.inputs(observation, *self.input_keys)
-        return self._pack(self._layout.images(observation) | inputs)
+    def _request(self, images: dict[str, Any], inputs: dict[str, Any]) -> bytes:
+        return self._pack(images | inputs)
 
     def _image_keys(self, mapping: ServerMapping) -> list[str]:
         return list(mapping.cameras)
@@ -156,7 +172,7 @@ class OpenpiClient(_SocketClient):
         if self._socket.has_message():
             self._receive()
             raise PolicyFault("the server sent a reply that was not asked for")
-        self._socket.send(request)
+        self._send_observation(request)
         return self._receive()
 
 
@@ -172,9 +188,8 @@ class VlaEvalClient(_SocketClient):
         with self._exchange(allowance):
             self._socket.send(self._message("episode_start", {"task": task}))
 
-    def encode(self, observation: Observation) -> bytes:
-        inputs = self._layout.inputs(observation, *self.input_keys)
-        return self._message("observation", {"images": self._layout.images(observation)} | inputs)
+    def _request(self, images: dict[str, Any], inputs: dict[str, Any]) -> bytes:
+        return self._message("observation", {"images": images} | inputs)
 
     def _image_keys(self, mapping: ServerMapping) -> list[str]:
         return ["images"]
@@ -186,7 +201,7 @@ class VlaEvalClient(_SocketClient):
             raise PolicyFault(f"expected protocol version 1, got {_brief(version)}")
 
     def _ask(self, request: bytes) -> dict[Any, Any]:
-        self._socket.send(request)
+        self._send_observation(request)
         return self._expect("action")
 
     def _say_goodbye(self) -> None:

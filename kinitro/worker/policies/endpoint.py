@@ -7,10 +7,9 @@ import re
 import select
 import socket
 from collections.abc import Mapping
-from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-from kinitro.errors import PolicyFault, UsageError
+from kinitro.errors import UsageError
 
 _DEFAULT_PORTS = {
     "http": 80,
@@ -77,20 +76,6 @@ class Endpoint:
         for secret in reversed(self._secrets):
             text = text.replace(secret, "***")
         return text
-
-    def resolve(self) -> list[tuple[Any, ...]]:
-        """Its socket addresses. Connect to these, since a second look-up could differ."""
-        try:
-            found = socket.getaddrinfo(self.host, self.port, type=socket.SOCK_STREAM)
-        except (socket.gaierror, UnicodeError) as error:
-            raise PolicyFault(f"cannot resolve {self.host}: {error}") from error
-        for *_, address in found:
-            if is_link_local(str(address[0])):
-                raise PolicyFault(
-                    f"{self.host} is the link-local address {address[0]}, which is refused: "
-                    "cloud metadata services live there"
-                )
-        return list(found)
 
 
 def _checked(headers: Mapping[str, str]) -> dict[str, str]:

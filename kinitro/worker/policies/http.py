@@ -1,6 +1,9 @@
 """The client of Kinitro's own policy server protocol."""
 
+import time
+from collections.abc import Sequence
 from contextlib import suppress
+from email.utils import parsedate_to_datetime
 from typing import Any, TypeVar
 
 import msgpack
@@ -8,10 +11,11 @@ import numpy as np
 import orjson
 from pydantic import BaseModel, ValidationError
 
-from kinitro.errors import PolicyFault, first_problem
+from kinitro.errors import Fault, PolicyFault, PolicyTimeout, first_problem
 from kinitro.protocol import (
     JSON,
     MSGPACK,
+    QUEUED_HEADER,
     ActReply,
     EpisodeId,
     Health,
@@ -23,11 +27,16 @@ from kinitro.protocol import (
 )
 from kinitro.rl_interface import Action, Observation
 from kinitro.spec import Spec
-from kinitro.worker.policies.client import Client
+from kinitro.worker.policies.client import LOCAL_FAULT_SECONDS, Client
 from kinitro.worker.policies.connection import Connection, Reply
+from kinitro.worker.policies.link import Dropped, Refused
 
 Body = TypeVar("Body", bound=BaseModel)
 _NO_SUCH_ROUTE = (404, 405, 501)
+_REFUSALS = (429, 503)
+_GATEWAY_ERRORS = (502, 504)
+"""The server behind the gateway may have taken the request."""
+_FIRST_BACKOFF, _LONGEST_BACKOFF = 0.02, 1.0
 
 
 class PolicyClient(Client):
@@ -42,6 +51,8 @@ class PolicyClient(Client):
 
     def health(self, allowance: float) -> Health:
         """A server with no `/health` is taken to be ready, for one episode at a time."""
+        self.has_sent_observation = False
+        self.connection.look_up()
         reply = self._request("/health", allowance, None)
         absent = reply.status in _NO_SUCH_ROUTE
         self._health = Health() if absent else self._parse("/health", reply, Health)
@@ -55,8 +66,14 @@ class PolicyClient(Client):
             raise self._fault(f'/reset: expected the status "ok", got {reply.status!r}')
         self.episode_id = reply.episode_id
 
-    def encode(self, observation: Observation) -> bytes:
+    def encode(
+        self, observation: Observation, step: int | None = None, history: Sequence[Observation] = ()
+    ) -> bytes:
         request: dict[str, object] = {"obs": observation.to_payload(binary=self.binary)}
+        if step is not None:
+            request["step"] = step
+        if history:
+            request["history"] = [each.to_payload(binary=self.binary) for each in history]
         if self.episode_id is not None:
             request["episode_id"] = self.episode_id
         if self.binary:
@@ -64,14 +81,26 @@ class PolicyClient(Client):
             return packed
         return orjson.dumps(request, option=orjson.OPT_SERIALIZE_NUMPY)
 
-    def act(self, request: bytes, allowance: float) -> list[Action]:
-        reply = self._request("/act", allowance, request, MSGPACK if self.binary else JSON)
-        return self._parse("/act", reply, ActReply).chunk
+    def act(self, request: bytes, allowance: float, queue_allowance: float = 0.0) -> list[Action]:
+        connection = self.connection
+        connection.start_deadline(allowance + queue_allowance, LOCAL_FAULT_SECONDS)
+        try:
+            reply = self._send_until_taken(request)
+        except PolicyTimeout:
+            raise PolicyTimeout(f"/act: {PolicyTimeout.after(allowance)}") from None
+        except PolicyFault as error:
+            raise PolicyFault(f"/act: {error}") from error
+        chunk = self._parse("/act", reply, ActReply).chunk
+        if queue_allowance and connection.waited > allowance:
+            queued = float(reply.headers.get(QUEUED_HEADER.encode(), 0))
+            if connection.waited - queued > allowance:
+                raise PolicyTimeout(f"/act: {PolicyTimeout.after(allowance)}")
+        return chunk
 
     def end(self, bound: float) -> None:
         episode_id, self.episode_id = self.episode_id, None
         if self._health.accepts_end and episode_id is not None and self.connection.in_step:
-            with suppress(PolicyFault):  # The server's own expiry will do instead.
+            with suppress(Fault):  # The server's own expiry will do instead.
                 self._request("/end", bound, orjson.dumps({"episode_id": episode_id}))
         elif (self._health.concurrency or 1) == 1:
             # Such a server would mix an abandoned request into its next episode.
@@ -83,11 +112,42 @@ class PolicyClient(Client):
     def call(self, path: str, body: bytes, expected: type[Body], allowance: float) -> Body:
         return self._parse(path, self._request(path, allowance, body), expected)
 
-    def _request(self, path: str, allowance: float, body: bytes | None, kind: str = JSON) -> Reply:
+    def _send_until_taken(self, request: bytes) -> Reply:
+        """Send a step again while that is safe and its deadline lasts. The simulator waits."""
+        connection, backoff = self.connection, _FIRST_BACKOFF
+        repeats = self._health.accepts_repeats
+        while True:
+            sends = connection.sends
+            outcome: Reply | PolicyFault
+            try:
+                outcome = connection.send("/act", request, MSGPACK if self.binary else JSON)
+            except (Refused, Dropped) as error:
+                outcome = error
+            finally:
+                self.has_sent_observation |= connection.sends > sends
+            if isinstance(outcome, Reply):
+                again = outcome.status in _REFUSALS or (
+                    repeats and outcome.status in _GATEWAY_ERRORS
+                )
+                advised = _retry_after(outcome) if again else 0.0
+            else:
+                # With nothing shown yet this is an outage, which the host waits out at no cost.
+                again = self.has_sent_observation and (repeats or isinstance(outcome, Refused))
+                advised = 0.0
+            if not again or connection.remaining < _FIRST_BACKOFF:
+                if isinstance(outcome, Reply):
+                    return outcome
+                raise outcome
+            # Advice to wait past the deadline would only make the zero certain.
+            delay = max(advised, backoff)
+            connection.sleep(delay if delay < connection.remaining else connection.remaining / 2)
+            backoff = min(2 * backoff, _LONGEST_BACKOFF)
+
+    def _request(self, path: str, allowance: float, body: bytes | None) -> Reply:
         try:
-            return self.connection.request(path, allowance, body, kind)
+            return self.connection.request(path, allowance, body)
         except PolicyFault as error:
-            raise PolicyFault(f"{path}: {error}") from error
+            raise type(error)(f"{path}: {error}") from error
 
     def _parse(self, path: str, reply: Reply, expected: type[Body]) -> Body:
         encoding = reply.headers.get(b"content-encoding", b"identity")
@@ -103,6 +163,17 @@ class PolicyClient(Client):
             except ValidationError as error:
                 problem = f"invalid reply: {first_problem(error)}"
         raise self._fault(f"{path}: {problem}")
+
+
+def _retry_after(reply: Reply) -> float:
+    """Read the header's seconds or date. It is only advice, so an unreadable one counts as none."""
+    value = reply.headers.get(b"retry-after", b"").strip()
+    if value.isdigit():
+        return float(value)
+    try:
+        return parsedate_to_datetime(value.decode()).timestamp() - time.time()
+    except (ValueError, OverflowError):
+        return 0.0
 
 
 def _complaint(body: bytearray) -> str:

@@ -2,7 +2,8 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from kinitro.errors import PolicyFault, UsageError, nearest
-from kinitro.protocol import MAX_CHUNK_LENGTH
+from kinitro.protocol import MAX_CHUNK_LENGTH, MAX_HISTORY
 from kinitro.rl_interface import Action, Observation
 from kinitro.spec import Channel, Choice, Spec, Text
 
@@ -72,6 +73,12 @@ class ServerMapping(_Section):
     concurrency: int = Field(
         default=1, gt=0, le=4096, description="Episodes that it can play at once."
     )
+    history: int = Field(
+        default=1,
+        gt=0,
+        le=MAX_HISTORY,
+        description="Above 1, stack that many consecutive images and states on a new first axis.",
+    )
     prompts: dict[str, str] = Field(default={}, description="Task name -> its instruction.")
     state_key: _Name | None = Field(default=None, description="Absent: the protocol's usual one.")
     prompt_key: _Name | None = Field(default=None, description="Absent: the protocol's usual one.")
@@ -122,15 +129,26 @@ class Layout:
         self._state = [(piece, self._state_span(piece, spec)) for piece in mapping.state]
         self._fit_action(spec)
 
-    def images(self, observation: Observation) -> dict[str, Any]:
-        return {name: observation.rgb[camera] for name, camera in self._mapping.cameras.items()}
+    def images(
+        self, observation: Observation, history: Sequence[Observation] = ()
+    ) -> dict[str, Any]:
+        return {
+            name: self._stacked(partial(Observation.get_image, camera=camera), observation, history)
+            for name, camera in self._mapping.cameras.items()
+        }
 
-    def inputs(self, observation: Observation, state_key: str, prompt_key: str) -> dict[str, Any]:
+    def inputs(
+        self,
+        observation: Observation,
+        state_key: str,
+        prompt_key: str,
+        history: Sequence[Observation] = (),
+    ) -> dict[str, Any]:
         """The state and the instruction, under these keys unless the mapping has its own."""
         inputs: dict[str, Any] = {}
         if self._state:
-            state = [value for part in self._state for value in _read(observation, *part)]
-            inputs[self._mapping.state_key or state_key] = np.array(state, np.float32)
+            state = self._stacked(self._state_array, observation, history)
+            inputs[self._mapping.state_key or state_key] = state
         prompt = observation.extra.get("task_prompt") if self._prompt is None else self._prompt
         if prompt is not None:
             inputs[self._mapping.prompt_key or prompt_key] = prompt
@@ -138,6 +156,8 @@ class Layout:
 
     def actions(self, array: NDArray[Any]) -> list[Action]:
         """From one action, or a chunk with one in each row."""
+        if array.ndim == 3 and len(array) == 1:  # The model's batch axis, left on.
+            array = array[0]
         if array.ndim not in (1, 2) or array.shape[-1] != self.width:
             raise PolicyFault(
                 f"expected actions of shape ({self.width},) or (n, {self.width}), "
@@ -147,6 +167,22 @@ class Layout:
         if len(rows) > MAX_CHUNK_LENGTH:
             raise PolicyFault(f"a chunk has at most {MAX_CHUNK_LENGTH} actions, got {len(rows)}")
         return [self._action(row) for row in rows.tolist()]
+
+    def _stacked(
+        self,
+        read: Callable[[Observation], NDArray[Any]],
+        observation: Observation,
+        history: Sequence[Observation],
+    ) -> NDArray[Any]:
+        """In an episode's first steps, the first observation fills the places before it."""
+        if (length := self._mapping.history) == 1:
+            return read(observation)
+        frames = [*map(read, history), read(observation)]
+        return np.stack(frames[:1] * (length - len(frames)) + frames)
+
+    def _state_array(self, observation: Observation) -> NDArray[np.float32]:
+        state = [value for part in self._state for value in _read(observation, *part)]
+        return np.array(state, np.float32)
 
     def _action(self, row: list[float]) -> Action:
         continuous = {channel: list(values) for channel, values in self._blank.items()}

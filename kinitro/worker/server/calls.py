@@ -9,10 +9,10 @@ from contextlib import AsyncExitStack
 from typing import Annotated, Any, NamedTuple
 
 import orjson
-from pydantic import BaseModel, NonNegativeFloat, StringConstraints, ValidationError
+from pydantic import BaseModel, NonNegativeFloat, StringConstraints, TypeAdapter, ValidationError
 
 from kinitro.attachments import MAX_ATTACHMENT_BYTES, digests_in, keep
-from kinitro.errors import Blame, UsageError, first_problem, nearest, one_line
+from kinitro.errors import UsageError, first_problem, nearest, one_line
 from kinitro.metadata import StagedFamily
 from kinitro.results import Details, EpisodeResult
 from kinitro.worker.policies.endpoint import Endpoint
@@ -24,11 +24,13 @@ from kinitro.worker.server.slots import Death, Pool
 
 log = logging.getLogger("kinitro.worker")
 REMEMBERED_ATTEMPTS = 128
+"""Answers kept beyond two for each slot. Those that a caller says it has received are not."""
 MAX_NAME_LENGTH = 256
 # affinetes' own default and margin, for a method that keeps no deadlines of its own.
 _CALL_SECONDS = 1800.0
 _CALL_MARGIN = 10.0
 MethodName = Annotated[str, StringConstraints(max_length=MAX_NAME_LENGTH)]
+_ATTEMPT_IDS = TypeAdapter(list[str])
 
 
 class Call(BaseModel):  # type: ignore[no-redef]  # mypy's plugin has a "kwargs" of its own.
@@ -86,6 +88,12 @@ class Caller:
         attempt_id = call.kwargs.pop("attempt_id", None)
         if not isinstance(attempt_id, str | None) or len(attempt_id or "") > MAX_NAME_LENGTH:
             return failure(400, f"attempt_id: expected at most {MAX_NAME_LENGTH} characters")
+        try:
+            received = _ATTEMPT_IDS.validate_python(call.kwargs.pop("received_attempts", []))
+        except ValidationError as error:
+            return failure(400, f"received_attempts: {first_problem(error)}")
+        for key in received:
+            self._attempts.pop(key, None)
         named = dict(zip(self._parameters[call.method], call.args, strict=False)) | call.kwargs
         try:
             plays = call.method in ("evaluate", "replay", "describe")
@@ -118,7 +126,7 @@ class Caller:
 
     def _forget_old_attempts(self) -> None:
         ended = [key for key, (_, task) in self._attempts.items() if task.done()]
-        for key in ended[:-REMEMBERED_ATTEMPTS]:
+        for key in ended[: -(REMEMBERED_ATTEMPTS + 2 * self._pool.size)]:
             del self._attempts[key]
 
     async def _run(
@@ -148,11 +156,6 @@ class Caller:
         log.error("%s: %s (in %s)", method, message, phase)
         if method not in ("evaluate", "replay"):
             return failure(500, message)
-        # Only a name that never resolves can outlast the policy client's own deadline.
-        stalled = phase == "policy" and death.progress.overdue(0)
-        blame: Blame = "policy" if stalled else "environment"
-        if stalled:
-            message = "the policy's address could not be resolved in time"
         details = Details(
             env_id=arguments.env_id or next(iter(self._family.env_ids), self._family.family),
             task_id=arguments.task_id,
@@ -163,5 +166,5 @@ class Caller:
             actions=death.actions if arguments.record else None,
         )
         where = "" if phase == "call" else f"step {steps}, in {phase}: "
-        result = EpisodeResult.faulted(blame, where + message, elapsed, details)
+        result = EpisodeResult.faulted("environment", where + message, elapsed, details)
         return Answer(200, success_body(result.model_dump()))

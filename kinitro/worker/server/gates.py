@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing
 from dataclasses import dataclass, field
 
-from kinitro.errors import PolicyFault
+from kinitro.errors import Fault
 from kinitro.worker.policies.connection import Connection
 from kinitro.worker.policies.endpoint import Endpoint
 from kinitro.worker.policies.http import PolicyClient
@@ -56,5 +56,5 @@ def _concurrency(endpoint: Endpoint) -> int:
     with closing(Connection(endpoint)) as connection:
         try:
             return PolicyClient(connection).health(_HEALTH_SECONDS).concurrency or 1
-        except PolicyFault:
+        except Fault:
             return 1  # One at a time is always safe, and each episode reports the fault itself.

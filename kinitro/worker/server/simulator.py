@@ -18,7 +18,14 @@ import orjson
 from pydantic import ValidationError
 
 from kinitro import attachments
-from kinitro.errors import KinitroError, PolicyFault, UsageError, first_problem, one_line
+from kinitro.errors import (
+    KinitroError,
+    NetworkFault,
+    PolicyFault,
+    UsageError,
+    first_problem,
+    one_line,
+)
 from kinitro.results import UNSCORED_FAULTS
 from kinitro.worker.actor import Actor
 from kinitro.worker.monitor import FileMonitor
@@ -59,7 +66,7 @@ def serve_calls(actor_type: type[Any], channel: int, monitor_descriptor: int) ->
                     ours = issubclass(actor_type, Actor)
                     actor = actor_type(monitor=monitor) if ours else actor_type()
                 verdict, body = _call(actor, loop, **orjson.loads(line))
-            except (UsageError, PolicyFault) as error:
+            except (UsageError, PolicyFault, NetworkFault) as error:
                 verdict, body = Verdict.REFUSED, one_line(str(error)).encode()
             except Exception as error:
                 log.exception("the call failed")
@@ -89,7 +96,11 @@ def _call(
     if inspect.isawaitable(result):
         result = loop.run_until_complete(result)
     extra = result.get("extra") if isinstance(result, dict) else None
-    spoilt = isinstance(extra, dict) and extra.get("fault") in UNSCORED_FAULTS
+    spoilt = (
+        isinstance(extra, dict)
+        and extra.get("fault") in UNSCORED_FAULTS
+        and not extra.get("outage")
+    )
     return Verdict.FAULTED if spoilt else Verdict.ANSWERED, success_body(result)
 
 

@@ -62,9 +62,13 @@ class Slot:
             self._streams[1].writelines([b"+%b\n" % orjson.dumps(sizes), *files.values()])
         answer = asyncio.ensure_future(self._exchange(*self._streams, line))
         try:
+            # Time is counted in checks, so a pause of the whole worker is not taken for a hang.
+            watched, seconds = None, 0.0
             while not (await asyncio.wait([answer], timeout=_WATCH_INTERVAL))[0]:
                 progress = self._monitor.progress()
-                if progress.overdue(_GRACE):
+                seconds = seconds + _WATCH_INTERVAL if progress == watched else 0.0
+                watched = progress
+                if seconds > progress.limit + _GRACE:
                     raise self._death(f"hung for more than {progress.limit:.3g} s and was killed")
             verdict, body = answer.result()
         except (ConnectionError, asyncio.IncompleteReadError):
