@@ -83,6 +83,12 @@ class BlindRate(_Section):
     def rate(self) -> float:
         return self.successes / self.episodes
 
+    @model_validator(mode="after")
+    def _is_a_rate(self) -> Self:
+        if self.successes > self.episodes:
+            raise ValueError(f"{self.successes} successes in only {self.episodes} episodes")
+        return self
+
 
 class Baselines(Rates):
     blind: dict[TaskName, BlindRate] = Field(
@@ -121,8 +127,10 @@ class Metadata(_Section):
 
     @model_validator(mode="after")
     def _baselines_name_tasks(self) -> Self:
-        for task in sorted(self.baselines.tasks.keys() - set(self.tasks)):
-            raise ValueError(f"baselines.tasks: no task {task!r}. {nearest(task, self.tasks)}")
+        for key, named in ("tasks", self.baselines.tasks), ("blind", self.baselines.blind):
+            if unknown := named.keys() - set(self.tasks):
+                task = min(unknown)
+                raise ValueError(f"baselines.{key}: no task {task!r}. {nearest(task, self.tasks)}")
         return self
 
 

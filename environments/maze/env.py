@@ -142,6 +142,11 @@ class Maze(MujocoEnvironment[MazeOptions]):
             return Action(extra={"program": ""})
         return Action(extra={"program": expert.program(self.course, route, path)})
 
+    def random_action(self, rng: np.random.Generator) -> Action:
+        """Draw the longest program allowed: a run stops at the goal, so length costs nothing."""
+        spec = self.course.spec
+        return Action(extra={"program": " ".join(rng.choice(spec.action_tokens, spec.max_actions))})
+
     def footage(self) -> worker.Footage:
         """In real time, unless that would be too long."""
         last = max(0, len(self.attempt.poses) - 1)

@@ -1,5 +1,6 @@
 """MetaWorld's fifty v3 tasks."""
 
+from collections.abc import Iterator
 from typing import Any, Literal
 
 import mujoco
@@ -9,12 +10,15 @@ from numpy.typing import NDArray
 from prompts import PROMPTS
 from pydantic import Field, model_validator
 from simulation import Simulation
+from sweep import waypoints
 
 from kinitro import worker
 from kinitro.rl_interface import Action, ActionKeys, Observation, ProprioKeys
 from kinitro.spec import ActionSpec, Channel, ObservationSpec, Pose, Spec, UnitStep
 from kinitro.worker.mujoco_env import CameraNames, MujocoEnvironment, MujocoOptions
+from kinitro.worker.waypoints import follow
 
+UNIT_STEP = UnitStep(metres=0.01, radians=0)
 UPSIDE_DOWN = ("corner", "corner2", "corner3", "corner4")
 PROPRIO = {
     ProprioKeys.EE_POS: Channel(shape=(3,), unit="m", frame="world", description="The hand."),
@@ -41,7 +45,7 @@ ACTIONS = ActionSpec(
             unit="cm/step",
             frame="world",
             description="[0:3] moves the hand's target. [3:6], the angular part, has no effect.",
-            unit_step=UnitStep(metres=0.01, radians=0),
+            unit_step=UNIT_STEP,
         ),
         ActionKeys.GRIPPER: Channel(shape=(1,), low=0, high=1, description="0 opens, 1 closes."),
     }
@@ -64,6 +68,7 @@ class MetaWorldOptions(MujocoOptions):
 
 class MetaWorld(MujocoEnvironment[MetaWorldOptions]):
     options_type = MetaWorldOptions
+    max_repeatable_reward = 10.0
 
     def __init__(self, task: str, options: MetaWorldOptions) -> None:
         super().__init__(task, options)
@@ -136,6 +141,9 @@ class MetaWorld(MujocoEnvironment[MetaWorldOptions]):
                 ActionKeys.GRIPPER: [(grip + 1) / 2],
             }
         )
+
+    def sweep(self) -> Iterator[Action]:
+        return follow(waypoints(self.task), self._simulation.hand_start, UNIT_STEP.metres)
 
 
 class Actor(worker.Actor):

@@ -26,6 +26,7 @@ class Simulation:
         env.seeded_rand_vec = True
         self.model: mujoco.MjModel = env.model
         self.data: mujoco.MjData = env.data
+        self.hand_start: NDArray[np.float64] = np.array(env.hand_init_pos, float)
         self.state: NDArray[np.float64] = np.zeros(39)
         self.layout: NDArray[np.float64] = np.zeros(0)
         self._drawn = mujoco.MjData(self.model)

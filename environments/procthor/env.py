@@ -26,6 +26,8 @@ from kinitro.spec import Camera, ObservationSpec, Spec
 
 log = logging.getLogger("kinitro.procthor")
 MAX_FAILED_INTERACTIONS = 10
+# Spreads the failed interactions that are allowed over the 500 steps of an episode.
+_RANDOM_INTERACTION_ODDS = MAX_FAILED_INTERACTIONS / 500
 _HOUSES_TRIED, _TASKS_TRIED = 200, 12
 _WORLDS: dict[str, Callable[[HouseOptions], World]] = {"lite-v0": Lite, "v0": Unity}
 _EXTRA = {
@@ -154,6 +156,13 @@ class Household(worker.Environment[HouseOptions]):
 
     def expert(self) -> Action:
         return next_action(self.world, self.setup.legs[-1 if self._held else 0])
+
+    def random_action(self, rng: np.random.Generator) -> Action:
+        """Interact rarely: uniform choices would end the episode before it left the start."""
+        action = ACTIONS.sample(rng)
+        if rng.random() > _RANDOM_INTERACTION_ODDS:
+            action.discrete["interact"] = 0
+        return action
 
     def landmarks(self) -> list[worker.Landmark]:
         aims = itertools.product((0.13, 0.42, 0.71), (0.11, 0.36, 0.62, 0.9))

@@ -1,5 +1,7 @@
 """A Panda arm at a table: pick, place, stack and slice what a prompt names."""
 
+from collections.abc import Iterator
+
 import mujoco
 import numpy as np
 from controller import ANGULAR_SPEED, CONTROL_HZ, LINEAR_SPEED, UNIT_STEP, Controller
@@ -12,12 +14,14 @@ from referee import Referee
 from room import Room, draw_room
 from scenes import SLICING, TASKS, Scene, draw_scene
 from situation import describe
+from sweep import START, waypoints
 from world import World, draw_physics
 
 from kinitro import worker
 from kinitro.rl_interface import Action, ActionKeys, Observation, ProprioKeys
 from kinitro.spec import ActionSpec, Channel, ObservationSpec, Pose, Spec, UnitStep
 from kinitro.worker.mujoco_env import CameraNames, MujocoEnvironment, MujocoOptions
+from kinitro.worker.waypoints import follow
 
 PROPRIO = {
     ProprioKeys.EE_POS: Channel(
@@ -72,6 +76,7 @@ class RobomanipOptions(MujocoOptions):
 
 class Robomanip(MujocoEnvironment[RobomanipOptions]):
     options_type = RobomanipOptions
+    max_repeatable_reward = 0.0  # Each stage pays once.
 
     def __init__(self, task: str, options: RobomanipOptions) -> None:
         super().__init__(task, options)
@@ -146,6 +151,9 @@ class Robomanip(MujocoEnvironment[RobomanipOptions]):
 
     def expert(self) -> Action:
         return expert_action(self.privileged_state())
+
+    def sweep(self) -> Iterator[Action]:
+        return follow(waypoints(), START, UNIT_STEP[0])
 
 
 class Actor(worker.Actor):

@@ -93,6 +93,13 @@ def _show_info(found: "Info") -> None:
         f"steps; {facts.deadlines.action:g} s an action; {facts.replay} replay; "
         f"{'an' if found.spec.has_expert else 'no'} expert."
     )
+    if blind := facts.baselines.blind.get(found.env_id.partition("/")[2]):
+        typer.echo(
+            f"Blind rate: {blind.rate:.0%} ({blind.successes}/{blind.episodes} by --policy "
+            f"{one_line(blind.policy)}, with the default options and horizon)."
+        )
+    else:
+        typer.echo("Blind rate: not measured.")
     _show_spec(found.spec)
 
 

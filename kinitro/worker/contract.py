@@ -1,7 +1,7 @@
 """What an environment author writes: a simulator. The platform owns everything else."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Generic, TypeVar
 
@@ -43,6 +43,8 @@ class Step:
     """From 0 to 1, for partial credit. By default 1 on success, and otherwise 0."""
     metrics: Metrics = field(default_factory=dict)
     """The last step's are reported with the result."""
+    truncated: bool = False
+    """With `done`: the simulator's own time limit ended it, which learners treat differently."""
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,11 @@ class Environment(ABC, Generic[OptionsT]):
 
     options_type: ClassVar[type[Options]] = Options
     spec: Spec
+    max_repeatable_reward: float | None = None
+    """The most that a policy could collect at step after step without succeeding.
+
+    In training, each step after a success pays this. By default it is the episode's best reward.
+    """
 
     def __init__(self, task: str, options: OptionsT) -> None:
         self.task = task
@@ -114,6 +121,28 @@ class Environment(ABC, Generic[OptionsT]):
     @classmethod
     def has_expert(cls) -> bool:
         return cls.expert is not Environment.expert
+
+    def sweep(self) -> Iterable[Action]:
+        """Optional: give fixed actions that cover the workspace, for `--policy sweep`.
+
+        They are collected before the scene is set. The last is repeated until the episode ends.
+        """
+        raise NotImplementedError
+
+    @classmethod
+    def has_sweep(cls) -> bool:
+        return cls.sweep is not Environment.sweep
+
+    def random_action(self, rng: np.random.Generator) -> Action:
+        """Draw the next action of `--policy random`, without looking at the scene.
+
+        Override it where a uniform sample of the spec stands no chance, as with text.
+        """
+        return self.spec.action.sample(rng)
+
+    @classmethod
+    def has_random_action(cls) -> bool:
+        return cls.random_action is not Environment.random_action
 
     def footage(self) -> Footage:
         """Optional, where one action runs for long: what `kinitro replay` shows of the episode."""

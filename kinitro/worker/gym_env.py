@@ -71,7 +71,17 @@ class GymEnvironment(Environment[OptionsT]):
         chosen = _gym_action("action", self.gym.action_space, action)
         self.observation, reward, terminated, truncated, info = self.gym.step(chosen)
         success = bool(self.succeeded(float(reward), bool(terminated), info))
-        return Step(float(reward), success, done=bool(terminated or truncated))
+        done = bool(terminated or truncated)
+        return Step(float(reward), success, done, truncated=done and not terminated)
+
+    def random_action(self, rng: np.random.Generator) -> Action:
+        """Sample the spec, and draw any text from its space's own characters."""
+        action = super().random_action(rng)
+        for name, space, _ in _leaves("action", self.gym.action_space):
+            if isinstance(space, spaces.Text):
+                length = rng.integers(space.min_length, space.max_length, endpoint=True)
+                action.extra[name] = "".join(rng.choice(sorted(space.character_set), length))
+        return action
 
     def observe(self, images: bool) -> Observation:
         observation = Observation(extra={"task_prompt": self.prompt} if self.prompt else {})

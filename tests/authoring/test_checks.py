@@ -224,3 +224,18 @@ def test_a_tolerant_family_still_has_to_start_alike(check):
 def test_a_family_without_an_expert_is_not_passed_for_one(check):
     outcome = check("expert", [("def expert", "def unused")], baselines={})
     assert outcome["status"] == "not applicable"
+
+
+def test_text_that_the_random_policy_leaves_empty_is_a_warning(check):
+    edits = [
+        ("import ActionSpec,", "import Text, ActionSpec,"),
+        ('"thrust": THRUST}', '"thrust": THRUST}, extra={"plan": Text(max_length=9)}'),
+    ]
+    outcome = check("random", edits)
+    assert outcome["status"] == "warning"
+    assert "Write random_action()" in outcome["message"]
+
+
+def test_the_random_check_plays_the_familys_own_random_actions(check):
+    hook = "    def random_action(self, rng): return self.expert()\n    def landmarks("
+    assert "solved 50 of 50" in check("random", [("    def landmarks(", hook)])["message"]

@@ -89,6 +89,13 @@ def test_nested_spaces_become_channels_and_cameras():
     assert (env.gym.taken["gear"], env.gym.taken["keys"].tolist()) == (-1, [0, 4])
 
 
+def test_random_text_is_drawn_from_its_space():
+    env, rng = wrapped(Everything), np.random.default_rng(0)
+    texts = {env.random_action(rng).extra["pair_1"] for _ in range(20)}
+    assert len(texts) > 10
+    assert all(text in Everything.action_space["pair"][1] for text in texts)
+
+
 def test_success_is_read_from_info_and_never_guessed():
     class Plain(GymEnvironment):
         def make(self):

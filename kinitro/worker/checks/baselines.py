@@ -1,10 +1,9 @@
 """The expert solves the task, and doing nothing or anything does not."""
 
-from collections import deque
 from collections.abc import Callable
 
 from kinitro.metadata import Rates
-from kinitro.worker.checks.outcome import Failed, NotApplicable
+from kinitro.worker.checks.outcome import Failed, NotApplicable, Warned
 from kinitro.worker.checks.subject import Subject
 
 # A small sample that misses its mark is widened before it is judged.
@@ -28,7 +27,11 @@ def idle_fails(subject: Subject) -> str:
 
 
 def random_fails(subject: Subject) -> str:
-    return _stays_under(subject, "random", _rates(subject).random_at_most)
+    seen = _stays_under(subject, "random", _rates(subject).random_at_most)
+    env = subject.open(images=False)
+    if env.spec.action.extra and not env.has_random_action():
+        raise Warned(f"{seen}, but it sent only empty text. Write random_action()")
+    return seen
 
 
 def _rates(subject: Subject) -> Rates:
@@ -45,9 +48,7 @@ def _hold(
 ) -> str:
     successes = played = 0
     for sample in (subject.episodes, _WIDENING * subject.episodes):
-        for index in range(played, sample):
-            [episode] = deque(subject.play(index, policy, images=False), maxlen=1)
-            successes += bool(episode.last.success)
+        successes += sum(subject.succeeds(index, policy) for index in range(played, sample))
         played = sample
         seen = f"solved {successes} of {played}; declared: {declared}"
         if holds(successes / played):

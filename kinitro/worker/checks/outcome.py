@@ -26,6 +26,12 @@ class Failed(NotPassed):
     status = "failed"
 
 
+class Warned(NotPassed):
+    """The check found no fault, but proved less than it should."""
+
+    status = "warning"
+
+
 class Skipped(NotPassed):
     """The check applies, but cannot run on this machine."""
 

@@ -1,14 +1,16 @@
 """One id under examination, and the short episodes that checks play on it."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from kinitro.metadata import Metadata
-from kinitro.rl_interface import Observation
+from kinitro.rl_interface import Action, Observation
 from kinitro.worker.contract import Environment, Options
-from kinitro.worker.episode import Episode, Limits
+from kinitro.worker.episode import Episode, Limits, play
 from kinitro.worker.monitor import Monitor
 from kinitro.worker.policies.local import BUILT_IN
 
@@ -51,17 +53,32 @@ class Subject:
         """The next episode gets a simulator that has played nothing."""
         self.bench._close()
 
+    def succeeds(self, index: int, policy: str) -> bool:
+        """Play the whole scene `index` with a built-in policy, as `kinitro eval` would."""
+        episode = Episode(self.open(False), Limits.of(self.metadata), False, self.monitor)
+        play(episode, BUILT_IN[policy](index), scene_seed(index))
+        return bool(episode.last.success)
+
     def play(
         self, index: int, policy: str, steps: int | None = None, images: bool = True
     ) -> Iterator[Episode]:
-        """Play the scene `index`, pausing after the reset and after each step."""
+        """Play the scene `index` as "expert", "idle" or "random", pausing at each state.
+
+        Here "random" samples the spec, so that a family's `random_action` moves no golden file.
+        """
         limits = Limits.of(self.metadata, steps)
         episode = Episode(self.open(images), limits, images, self.monitor)
-        player = BUILT_IN[policy](index)
+        rng = np.random.default_rng(index)
+        spec = episode.spec.action
+        players: dict[str, Callable[[], Action]] = {
+            "expert": episode.expert,
+            "idle": spec.idle,
+            "random": lambda: spec.sample(rng),
+        }
         episode.reset(scene_seed(index))
         yield episode
         while not episode.finished:
-            episode.step(player.act(episode)[0])
+            episode.step(players[policy]())
             yield episode
 
     def watch(

@@ -38,7 +38,11 @@ def stand_in_for_unity(folder):
 
 def play(env, seed, policy="expert"):
     episode, rng, actions = start(env, seed), np.random.default_rng(seed), env.spec.action
-    choose = {"expert": episode.expert, "idle": actions.idle, "random": lambda: actions.sample(rng)}
+    choose = {
+        "expert": episode.expert,
+        "idle": actions.idle,
+        "random": lambda: env.random_action(rng),
+    }
     while not episode.finished:
         episode.step(choose[policy]())
     return episode
