@@ -4,6 +4,7 @@ import copy
 import importlib
 import os
 import string
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, cast
 
@@ -18,6 +19,7 @@ from kinitro.metadata import STAGED_METADATA_VARIABLE, StagedFamily, read_json_f
 from kinitro.rl_interface import Action
 from kinitro.spec import ActionSpec, Channel
 from kinitro.worker.actor import Actor
+from kinitro.worker.contract import Step
 from kinitro.worker.episode import Episode, Limits, visible_spec
 from kinitro.worker.workbench import staged_family
 
@@ -37,11 +39,29 @@ def make(env_id: str | None = None, **arguments: Any) -> "FamilyEnv":
     return cast(FamilyEnv, gymnasium.make(spec, env_id=env_id, **arguments).unwrapped)
 
 
+def held_reward(step: Step, earlier: Sequence[float], max_repeatable: float | None) -> float:
+    """Choose what each remaining step pays if `step` ends the task. Zero ends the episode too.
+
+    To a learner, a terminated episode is worth zero from then on. That would punish a success
+    that cuts off positive rewards, and reward a failure that cuts off negative ones. Paying step
+    by step, and not in one sum, keeps the order under any discount, bootstrapping or clipping.
+    """
+    if step.success:
+        if max_repeatable is not None:
+            return max(0.0, max_repeatable)
+        return max(float(step.reward), *earlier) if max(earlier, default=0) > 0 else 0.0
+    if step.done and not step.truncated:
+        return min(0.0, min(earlier, default=float(step.reward)))
+    return 0.0
+
+
 class FamilyEnv(gymnasium.Env[Arrays, Any]):
     """The episodes of `kinitro eval`: `reset(seed=s)` starts the scene whose seed is `s`.
 
     An observation maps each proprio channel, `rgb_<camera>` and `depth_<camera>` to an array,
     and with `privileged=True` also `state`. The instruction and the matrices are in `info`.
+
+    Where ending early would make success pay less, the last observation is held until the horizon.
     """
 
     metadata: dict[str, Any] = {"render_modes": ["rgb_array"]}  # noqa: RUF012 (Gymnasium's own)
@@ -82,32 +102,47 @@ class FamilyEnv(gymnasium.Env[Arrays, Any]):
             raise UsageError("options are given to make(), not to reset()")
         super().reset(seed=seed)
         self._episode = Episode(self.simulator, self._limits, self._images)
+        self._rewards: list[float] = []
+        self._held_reward, self._ended = 0.0, False
         self._episode.reset(int(self.np_random.integers(2**63)) if seed is None else seed)
         return self._observe(self._episode)
 
     def step(self, action: Any) -> tuple[Arrays, float, bool, bool, dict[str, Any]]:
-        """Takes a member of `action_space`, or an `Action`."""
+        """Take a member of `action_space`, or an `Action`."""
         episode = self._under_way()
-        if episode.finished:
+        if self._ended:
             raise gymnasium.error.ResetNeeded("the episode has ended; call reset()")
-        step = episode.step(action if isinstance(action, Action) else self._actions.decode(action))
-        terminated = bool(step.success or step.done) or self._limits.max_timesteps == 1
-        truncated = bool(episode.finished) and not terminated
-        observation, info = self._observe(episode)
-        info |= {"is_success": bool(step.success), "score": episode.score}
-        return (
-            observation,
-            float(step.reward),
-            terminated,
-            truncated,
-            info | {"metrics": episode.metrics},
-        )
+        chosen = action if isinstance(action, Action) else self._actions.decode(action)
+        if episode.finished:
+            episode.spec.action.admit(chosen)
+            reward = self._held_reward
+        else:
+            reward = self._advance(episode, chosen)
+        self._rewards.append(reward)
+        last, horizon = episode.last, self._limits.max_timesteps
+        stopped = bool(last.success or last.done) and not self._held_reward
+        terminated = (stopped and bool(last.success or not last.truncated)) or horizon == 1
+        self._ended = stopped or len(self._rewards) == horizon
+        observation, info = copy.deepcopy(self._seen) if episode.finished else self._seen
+        info |= {"is_success": bool(last.success), "score": episode.score}
+        info |= {"metrics": episode.metrics}
+        return observation, reward, terminated, self._ended and not terminated, info
+
+    def _advance(self, episode: Episode, action: Action) -> float:
+        step = episode.step(action)
+        self._seen = self._observe(episode)
+        self._held_reward = held_reward(step, self._rewards, self.simulator.max_repeatable_reward)
+        reward = float(step.reward)
+        return max(reward, self._held_reward) if self._held_reward > 0 else reward
 
     def expert(self) -> Any:
         """The scripted expert's next action, as a member of `action_space`."""
         if not self.simulator.has_expert():
             raise UsageError(f"{self.env_id} has no expert")
-        return self._actions.encode(self._under_way().expert())
+        episode = self._under_way()
+        if episode.finished:  # An expert need not know what to do in a finished scene.
+            return self._actions.encode(Action.model_validate(episode.actions[-1]))
+        return self._actions.encode(episode.expert())
 
     def render(self) -> Any:
         """The first camera's picture."""
