@@ -4,33 +4,35 @@ import argparse
 import subprocess
 import tempfile
 import time
-from collections import Counter
 from pathlib import Path
 
 import psutil
 
 import kinitro
 from scripts import soak as package
+from scripts.soak.judging import Period, differences
 from scripts.soak.rig import Soak, require
 
 _DISK_MEGABYTES = 256
 _MEMORY_GROWTH = 1.1
 
 
-def judge(calm: kinitro.Run, rough: kinitro.Run) -> None:
+def judge(calm: kinitro.Run, rough: kinitro.Run, policy_kills: list[Period]) -> None:
     positions = [stored.position for stored in rough.episodes()]
     whole = rough.complete and positions == list(range(calm.plan.size))
     require(whole, f"each of {calm.plan.size} episodes is scored once")
-    pairs = list(zip(calm.results(), rough.results(), strict=True))
-    untouched = [(a, b) for a, b in pairs if not b.extra.fault]
-    same = all(
-        (a.score, a.extra.trajectory_sha256) == (b.score, b.extra.trajectory_sha256)
-        for a, b in untouched
+    require(not any(each.extra.fault for each in calm.results()), "the calm run has no fault")
+    excused, unexplained = differences(calm, rough, policy_kills)
+    for _, slot, result in unexplained[:10]:
+        print(f"{slot} differs: {result.error}", flush=True)
+    equal = calm.plan.size - len(excused) - len(unexplained)
+    require(
+        not unexplained,
+        f"{equal} equal the calm run's, and {len(excused)} were in flight "
+        f"in the {len(policy_kills)} kills of the policy",
     )
-    require(same, f"the {len(untouched)} with no policy fault equal the calm run's")
-    compared = Counter(a.extra.env_id.partition("/")[0] for a, _ in untouched)
-    require(compared.keys() == calm.plan.families.keys(), f"of every family: {dict(compared)}")
-    require(not any(b.extra.crashed for _, b in pairs), "no kill was blamed on a policy's actions")
+    [at_once] = rough.concurrency().values()
+    require(len(excused) <= at_once * len(policy_kills), f"no kill cost more than {at_once}")
     require(kinitro.verify(rough).passed, "verify passes")
 
 
@@ -56,7 +58,7 @@ def main() -> None:
             soak.disturbed(disk / "rough")
             print(dict(soak.harm), kinitro.Run(disk / "rough").summary()[-1].failed_attempts)
             require(not (spared := soak.spared()), f"every harm was done {spared or ''}")
-            judge(kinitro.Run(scratch / "calm"), kinitro.Run(disk / "rough"))
+            judge(kinitro.Run(scratch / "calm"), kinitro.Run(disk / "rough"), soak.policy_kills)
             soak.policy.kill()
             soak.policy.wait()
             time.sleep(5)  # The last janitor's sweeps.

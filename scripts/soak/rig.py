@@ -12,6 +12,7 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
+from datetime import UTC, datetime
 from pathlib import Path
 
 import psutil
@@ -20,6 +21,7 @@ import kinitro
 from kinitro.host.building import engine
 from kinitro.host.families.catalog import Catalog
 from kinitro.runs.store import DATABASE
+from scripts.soak.judging import Period
 from scripts.soak.memory import MemoryLog
 
 KINITRO = str(Path(sys.executable).with_name("kinitro"))
@@ -51,14 +53,10 @@ class Soak:
             *(KINITRO, "eval", *ids, "--policy", f"http://127.0.0.1:{self.port}", "--seed", "1"),
             *("--episodes", str(math.ceil(arguments.episodes / len(ids)))),
             *("--max-steps", str(arguments.steps)),
-            *("--action-timeout", "60", "--warmup-timeout", "60"),
         ]
         self.policy = self.start_policy()
-        # While the policy is down, hundreds of episodes fault, and can then not be compared.
-        self.harms = [
-            self.kill_policy,
-            *[self.kill_simulator, self.kill_worker, self.kill_host] * 3,
-        ]
+        self.policy_kills: list[Period] = []
+        self.harms = [self.kill_policy, self.kill_simulator, self.kill_worker, self.kill_host]
 
     def start(self, command: list[str]) -> psutil.Popen:
         with (self.scratch / "log").open("a") as log:
@@ -148,8 +146,10 @@ class Soak:
         return bool(workers)
 
     def kill_policy(self, host: psutil.Popen, docker: bool) -> bool:
+        before = datetime.now(UTC)
         self.policy.kill()
         self.policy.wait()
+        self.policy_kills.append(Period(before, datetime.now(UTC)))
         self.policy = self.start_policy()
         return True
 

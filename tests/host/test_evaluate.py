@@ -18,30 +18,7 @@ from kinitro.errors import UsageError
 from kinitro.runs.plan import commitment
 from tests.support.commands import TOY, copy_family, free_port, served
 from tests.support.policies import PolicyServer, move, seek_goal
-
-
-@pytest.fixture
-def score(toy_worker, tmp_path):
-    """`kinitro.evaluate` on the shared worker, which spares each test a start."""
-    folders = (tmp_path / f"run-{index}" for index in range(99))
-
-    def evaluate(envs, policy, **keywords):
-        runtime = RuntimeOptions("url", urls=[toy_worker.url])
-        keywords = {"episodes": 1, "out": next(folders), "runtime": runtime} | keywords
-        return kinitro.evaluate(envs, policy, **keywords)
-
-    return evaluate
-
-
-def outcomes(run):
-    return [
-        (each.extra.env_id, each.extra.seed, each.score, each.extra.trajectory_sha256)
-        for each in run.results()
-    ]
-
-
-def overall(run):
-    return run.summary()[-1]
+from tests.support.runs import outcomes, overall
 
 
 def test_results_depend_on_neither_workers_nor_order_nor_runtime(project, score):

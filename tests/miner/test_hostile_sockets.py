@@ -123,6 +123,7 @@ HOSTILE = {
         lambda p: p.reply(p.array([[0, 0]])),
         "(n, 1), as the mapping says; got (1, 2)",
     ),
+    "batch of two": (lambda p: p.reply(p.array(np.zeros((2, 3, 1)))), "got (2, 3, 1)"),
     "false shape": (lambda p: p.reply(p.array([0], shape=[1 << 60, 1])), "does not fit its data"),
     "empty chunk": (lambda p: p.reply(p.array(np.zeros((0, 1)))), "is empty"),
     "empty list": (lambda p: p.reply([]), "neither an array nor"),
@@ -248,6 +249,43 @@ def test_a_worker_plays_as_many_episodes_at_once_as_the_mapping_allows(toy_worke
         }
         results = list(threads.map(lambda _: toy_worker.evaluate("toy/reach", **call), range(2)))
     assert [result.get("error") for result in results] == [None, None]
+
+
+def test_pings_are_answered_while_the_simulator_is_busy(toy, monkeypatch):
+    def step(self, action, real=toy.environment.step):
+        time.sleep(0.5 if 2 <= self.steps < 6 else 0)
+        return real(self, action)
+
+    monkeypatch.setattr(toy.environment, "step", step)
+    with server("openpi", lambda p: p.reply([[0]] * 5), ping_interval=0.2, ping_timeout=1) as url:
+        assert play(toy, url).get("error") is None
+
+
+@pytest.mark.parametrize("as_array", [False, True])
+@pytest.mark.parametrize("dialect", ["openpi", "vla-eval"])
+def test_a_batch_axis_of_one_is_dropped(toy, dialect, as_array):
+    batch = [[[0.25], [0.125]]]
+    with server(dialect, lambda p: p.reply(p.array(batch) if as_array else batch)) as url:
+        actions = play(toy, url)["extra"]["actions"]
+    assert [each["continuous"]["move"] for each in actions[2:4]] == batch[0]
+
+
+def test_a_mapping_with_history_stacks_neighbouring_states_and_images(toy):
+    seen = []
+
+    def handle(socket):
+        socket.send(msgpack.packb({}))
+        for data in socket:
+            seen.append(msgpack.unpackb(data))
+            socket.send(msgpack.packb({"actions": [[-0.25]] * 8}))
+
+    with serve(handle, "127.0.0.1", 0) as listener:
+        threading.Thread(target=listener.serve_forever, daemon=True).start()
+        url = f"openpi+ws://127.0.0.1:{listener.socket.getsockname()[1]}"
+        play(toy, url, MAPPING | {"history": 2, "cameras": {"image": "eye"}})
+    states = np.array([np.frombuffer(each["observation/state"][b"data"], "<f4") for each in seen])
+    assert ((states - states[0, 0]) * 4).round().tolist() == [[0, 0], [7, 8], [15, 16]]
+    assert {tuple(each["image"][b"shape"]) for each in seen} == {(2, 4, 6, 3)}
 
 
 def test_a_mapping_is_needed_there_and_refused_elsewhere(toy):

@@ -1,6 +1,8 @@
 """A real policy server on loopback, whose every answer a test can script."""
 
 import json
+import socket
+import struct
 import threading
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -47,6 +49,13 @@ class Handler(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(body)
 
+    def abort(self):
+        """Reset the connection, as if the request had never been read."""
+        self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        self.close_connection = True
+        self.rfile.close()
+        self.connection.close()
+
     def log_message(self, *_):
         pass
 
@@ -58,8 +67,8 @@ class PolicyServer(ThreadingHTTPServer):
     block_on_close = False
     request_queue_size = 128
 
-    def __init__(self, act=seek_goal, *, concurrency=None, **routes):
-        super().__init__(("127.0.0.1", 0), Handler)
+    def __init__(self, act=seek_goal, *, concurrency=None, host="127.0.0.1", port=0, **routes):
+        super().__init__((host, port), Handler)
         health = {"status": "ok"} | ({"concurrency": concurrency} if concurrency else {})
         self.routes = {
             "health": lambda *_: health,
@@ -69,7 +78,7 @@ class PolicyServer(ThreadingHTTPServer):
         }
         self.requests = []
         self.connections = 0
-        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.url = f"http://{host}:{self.server_port}"
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()

@@ -1,0 +1,61 @@
+"""`--plan-from` sets a late entrant exactly the test that the others had."""
+
+import json
+import shutil
+
+import pytest
+
+import kinitro
+from kinitro.errors import UsageError
+from tests.support import commands
+from tests.support.runs import outcomes
+
+
+def test_the_whole_plan_is_taken_over(project):
+    (project / "goal.txt").write_text("1.5")
+    settings = {"episodes": 3, "max_steps": 9, "action_timeout": 0.7, "images": False}
+    options = {"goals": "goal.txt", "privileged": True}
+    first = kinitro.evaluate(["toy/reach", "toy/graded"], "expert", options=options, **settings)
+    (project / "goal.txt").unlink()
+    commands.kinitro(
+        "eval", "--plan-from", first.folder, "--policy", "late=expert", "--out", "late"
+    )
+    late = kinitro.Run("late")
+    assert outcomes(late) == outcomes(first)
+    assert late.plan.model_dump(exclude={"entrants"}) == first.plan.model_dump(exclude={"entrants"})
+    assert not kinitro.compare([first, late]).varied
+    assert kinitro.verify(late).passed
+
+
+def test_it_keeps_deadlines_that_are_no_longer_the_default(project):
+    folder = project / "environments/toy"
+    first = kinitro.evaluate("toy/reach", "idle", episodes=1)
+    metadata = json.loads((folder / "metadata.json").read_text())
+    metadata["deadlines"]["action"] = 30
+    (folder / "metadata.json").write_text(json.dumps(metadata))
+    late = kinitro.evaluate([], "expert", plan_from=first.folder)
+    assert (late.plan.action_timeout, late.plan.warmup_timeout) == (2, None)
+
+
+def test_a_family_kept_elsewhere_is_named_by_its_folder(project):
+    first = kinitro.evaluate("toy/reach", "idle", episodes=1)
+    shutil.move(project / "environments", project / "elsewhere")
+    with pytest.raises(UsageError, match="needs the family toy"):
+        kinitro.evaluate([], "expert", plan_from=first.folder)
+    late = kinitro.evaluate("elsewhere/toy", "expert", plan_from=first.folder)
+    assert late.plan.env_ids == ["toy/reach"]
+
+
+@pytest.mark.parametrize(
+    ("envs", "setting", "complaint"),
+    [
+        ([], {"episodes": 1}, "leave out --episodes"),
+        ([], {"seed": 0}, "leave out --seed"),
+        ([], {"images": False}, "leave out --no-images"),
+        (["toy/graded"], {}, "leave out toy/graded"),
+    ],
+)
+def test_a_setting_of_its_own_is_refused(score, envs, setting, complaint):
+    first = score("toy/reach", "idle")
+    with pytest.raises(UsageError, match=complaint):
+        score(envs, "expert", plan_from=first.folder, **{"episodes": None} | setting)
