@@ -89,6 +89,7 @@ class LightWorker:
                 options=call["kwargs"]["options"],
                 options_schema={},
                 has_expert=True,
+                built_in_policies=["expert"],
             ).model_dump(mode="json")
         else:
             result = await self._episode(call["kwargs"], **call["kwargs"]["options"])

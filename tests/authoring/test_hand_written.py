@@ -47,7 +47,7 @@ def assert_dispatched(run):
     [result] = [each for each in run.results() if each.extra.fault is None]
     assert (result.extra.env_id, result.score, result.success) == ("legacy/guess-v0", 1, True)
     assert result.extra.given_seed == result.extra.actor_seed == result.extra.seed % 2**31
-    assert result.extra.author == "Zoë"
+    assert (result.extra.author, result.extra.given_timeout) == ("Zoë", 60)
     assert not run.plan.families["legacy"].verifiable
     return result
 
@@ -58,6 +58,15 @@ def test_it_is_dispatched_as_it_is_and_an_impossible_score_is_not_counted(tmp_pa
     assert_dispatched(run)
     assert not run.complete
     assert "unverifiable" in {each.verdict for each in api.verify(run).findings}
+
+
+def test_its_policys_outage_is_waited_out(tmp_path):
+    statuses = iter([200, 502, 502, 502, 502])
+    copy_family(LEGACY, tmp_path)
+    with PolicyServer(health=lambda _, handler: handler.send(b"{}", next(statuses, 200))) as policy:
+        run = api.evaluate("legacy/guess-v0", policy.url, episodes=1)
+    assert run.summary()[-1].successes == 1
+    assert [route for route, _ in policy.requests] == ["health"] * 6 + ["act"]
 
 
 def test_a_flag_that_it_cannot_honour_is_refused(tmp_path):

@@ -16,13 +16,14 @@ from pydantic import (
 
 from kinitro.errors import KinitroError, UsageError, first_problem
 from kinitro.host.workers.worker import Worker
-from kinitro.metadata import Rate
+from kinitro.metadata import Deadlines, Rate
 from kinitro.results import Details, EpisodeResult
 
 ONLY_TASK = "default"
 """The task of an Actor that names none."""
 # If its Actor has no parameter for one of these, the run is as asked without it.
 _DISPENSABLE = {"policy_seed", "policy_trusted", "record", "env_id", "seed"}
+_SET_BY_THE_HOST = {"env_id", "task_id", "seed", "version", "privileged", "outage", "fault_retries"}
 _FLAGS = {
     "policy": "a built-in policy; give a policy's URL",
     "options": "-o",
@@ -111,6 +112,14 @@ async def foreign_arguments(worker: Worker, arguments: dict[str, Any]) -> dict[s
         _CUSTOMARY if "**" in signature else set()
     )
     given = {name: value for name, value in arguments.items() if value not in (None, {})}
+    # Its own defaults may be far shorter than the deadlines that the run records.
+    deadlines = worker.health.staged.metadata.deadlines if worker.health else Deadlines()
+    for name, seconds in (
+        ("action_timeout", deadlines.action),
+        ("warmup_timeout", deadlines.warmup),
+    ):
+        if name in takes:
+            given.setdefault(name, seconds)
     given |= {"seed": actor_seed(given["seed"]), "env_id": own_id}
     if own_id is None:
         del given["env_id"]
@@ -128,7 +137,7 @@ async def foreign_arguments(worker: Worker, arguments: dict[str, Any]) -> dict[s
 def foreign_result(answer: object, planned: Details, elapsed: float) -> EpisodeResult:
     """An error that names no one at fault is the environment's: a zero must be the policy's own."""
     returned = _Returned.model_validate(answer)
-    identity = planned.model_dump(include={"env_id", "task_id", "seed", "version", "privileged"})
+    identity = planned.model_dump(include=_SET_BY_THE_HOST)
     identity["actor_seed"] = actor_seed(planned.seed)
     details = Details.model_validate(returned.extra | identity)
     time_taken = elapsed if returned.time_taken is None else returned.time_taken

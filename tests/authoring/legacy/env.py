@@ -28,6 +28,7 @@ class Actor:
             "success": answered,
             "extra": {
                 "given_seed": seed,
+                "given_timeout": kwargs.get("action_timeout"),
                 "greeting": os.environ.get("GREETING"),
                 "author": json.loads(Path(__file__).with_name("metadata.json").read_bytes())[
                     "author"
