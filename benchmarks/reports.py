@@ -1,6 +1,7 @@
 """What `compare`, `report` and `replay` cost, as commands, on large inputs."""
 
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -11,10 +12,11 @@ from kinitro.results import Details, EpisodeResult
 from kinitro.runs.plan import FamilyRecord, Plan
 from kinitro.runs.writer import open_for_writing
 
-_IDS, _EPISODES, _ENTRANTS = 50, 1000, ("old", "new")
+_IDS = 50
+_KINDS = {"pass or fail": False, "partial credit": True}
 
 
-def _write_run(folder: Path, partial_credit: bool) -> None:
+def _write_run(folder: Path, entrants: int, episodes: int, partial_credit: bool) -> None:
     family = FamilyRecord(
         env_ids=[f"bench/task-{number}" for number in range(_IDS)],
         options={},
@@ -24,11 +26,12 @@ def _write_run(folder: Path, partial_credit: bool) -> None:
         metadata=Metadata(name="Bench"),
         machine=None,
     )
-    entrants = dict.fromkeys(_ENTRANTS, "idle")
-    plan = Plan(seed=0, episodes=_EPISODES, entrants=entrants, families={"bench": family})
+    names = {f"policy-{number}": "idle" for number in range(entrants)}
+    plan = Plan(seed=0, episodes=episodes, entrants=names, families={"bench": family})
     with open_for_writing(folder, plan) as writer:
         for position, luck in enumerate(np.random.default_rng(0).random(plan.size).tolist()):
-            slot, success = plan.slot(position), luck > 0.5
+            needed = 0.8 - 0.6 * position / plan.size  # Later entrants are stronger.
+            slot, success = plan.slot(position), luck > needed
             details = Details(
                 env_id=slot.env_id,
                 task_id=slot.episode,
@@ -38,20 +41,22 @@ def _write_run(folder: Path, partial_credit: bool) -> None:
                 seconds={"policy": luck, "step": 0.1, "observe": 0.1},
                 metrics={"route_key": f"route-{position % 7}"} if partial_credit else {},
             )
-            score = min(1.0, 2 * luck) if partial_credit else float(success)
+            score = min(1.0, luck / needed) if partial_credit else float(success)
             result = EpisodeResult(
                 task_name=slot.env_id, score=score, success=success, time_taken=2, extra=details
             )
             writer.commit(slot, result)
 
 
-def _large_runs(scratch: Path) -> None:
-    print(f"{_IDS * _EPISODES * len(_ENTRANTS):,} episodes")
-    for kind, partial_credit in (("pass or fail", False), ("partial credit", True)):
-        _write_run(run := scratch / kind, partial_credit)
-        for words in ("compare", "report --no-videos", "report --no-videos --csv"):
+def _commands(
+    scratch: Path, entrants: int, episodes: int, commands: Sequence[str], at_most: float
+) -> None:
+    print(f"{entrants} entrants, {_IDS} ids, {episodes:,} episodes of each")
+    for kind, partial_credit in _KINDS.items():
+        _write_run(run := scratch / f"{entrants} {kind}", entrants, episodes, partial_credit)
+        for words in commands:
             _, seconds, megabytes = command_cost(*words.split(), run)
-            report(f"{words}, {kind}", seconds, "s", at_most=5, note=f"{megabytes:.0f} MB")
+            report(f"{words}, {kind}", seconds, "s", at_most=at_most, note=f"{megabytes:.0f} MB")
 
 
 def _videos(scratch: Path) -> None:
@@ -77,7 +82,9 @@ def _videos(scratch: Path) -> None:
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
-        _large_runs(Path(scratch))
+        _commands(Path(scratch), 2, 1000, ("compare", "report", "report --csv"), at_most=5)
+        many = ("compare --all-pairs", "compare --all-pairs --json", "report")
+        _commands(Path(scratch), 100, 10, many, at_most=10)
         _videos(Path(scratch))
 
 

@@ -45,14 +45,10 @@ def compare(
     json: shared.Json = False,
 ) -> None:
     """Set each entrant against the first, on identical episodes."""
-    from kinitro.cli.comparison_view import print_comparison
-    from kinitro.runs import comparison
+    from kinitro.cli.comparison_view import print_comparison, print_json
+    from kinitro.runs.comparison import pair_up
 
-    found = comparison.compare(runs, entrants=entrant or (), vary=vary or (), all_pairs=all_pairs)
-    if json:
-        typer.echo(found.model_dump_json())
-    else:
-        print_comparison(found)
+    (print_json if json else print_comparison)(*pair_up(runs, entrant or (), vary or (), all_pairs))
 
 
 @app.command()
@@ -129,10 +125,18 @@ def report(
     csv: Annotated[
         bool, typer.Option("--csv", help="Write episodes.csv and summary.csv beside the page.")
     ] = False,
-    seeds: Annotated[bool, typer.Option("--seeds", help="Disclose the seeds.")] = False,
+    seeds: Annotated[
+        bool, typer.Option("--seeds", help="Disclose the seeds, and all that shows a scene.")
+    ] = False,
     videos: Annotated[
-        int, typer.Option(min=0, max=1000, metavar="N", help="For each entrant.")
-    ] = 6,
+        int | None,
+        typer.Option(
+            min=0,
+            max=1000,
+            metavar="N",
+            help="For each entrant. They show their scenes.  [default: 6 with --seeds, else 0]",
+        ),
+    ] = None,
     no_videos: Annotated[bool, typer.Option("--no-videos", help="Start no simulator.")] = False,
     size: Size = None,
     camera: Cameras = None,

@@ -12,7 +12,7 @@ from kinitro.cli.terminal import output
 from kinitro.errors import one_line
 
 _EDGES = 2
-_FOLDED_NAME = 20
+_FOLDED_NAME = 17
 
 
 class Row(NamedTuple):
@@ -21,11 +21,13 @@ class Row(NamedTuple):
     is_total: bool
 
 
-def print_figures(title: str, headings: Sequence[str], rows: Sequence[Row]) -> None:
+def print_figures(
+    title: str, headings: Sequence[str], rows: Sequence[Row], subject: str = "environment"
+) -> None:
     """To fit, it first closes the gaps, then folds the names, then goes on in further tables."""
     columns = zip(headings, *(row.figures for row in rows), strict=True)
     widths = [max(map(cell_len, "\n".join(column).splitlines())) for column in columns]
-    names = max(map(cell_len, ["environment", *(row.name for row in rows)]))
+    names = max(map(cell_len, [subject, *(row.name for row in rows)]))
     roomy = _EDGES + names + 2 + sum(width + 3 for width in widths) <= output.width
     room = output.width - _EDGES - min(names, _FOLDED_NAME)
     for number, part in enumerate(_parts(widths, room)):
@@ -35,7 +37,7 @@ def print_figures(title: str, headings: Sequence[str], rows: Sequence[Row]) -> N
             box=box.SIMPLE_HEAD,
             padding=(0, int(roomy)),
         )
-        table.add_column("environment", overflow="fold")
+        table.add_column(subject, overflow="fold")
         for index in part:
             table.add_column(Text(headings[index]), justify="right", no_wrap=True)
         for row in rows:

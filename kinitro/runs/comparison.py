@@ -1,49 +1,41 @@
 """Sets entrants against each other, episode by episode."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import combinations
-from typing import Literal, get_args
+from typing import get_args
 
-import numpy as np
-from pydantic import BaseModel, Field, computed_field
+from pydantic import BaseModel, Field
+from pydantic.dataclasses import dataclass
 
 from kinitro.errors import Blame, UsageError
 from kinitro.runs.entries import Entry, RunLike, entries_of, mismatches
-from kinitro.runs.paired import estimate, holm
-from kinitro.runs.plan import family_of
-from kinitro.runs.statistics import CONFIDENCE, Floats, Interval
+from kinitro.runs.matchups import Verdict, matchup_documents
+from kinitro.runs.statistics import Interval
 from kinitro.runs.summary import Level
 
-Verdict = Literal["better", "worse", "about equal", "too few episodes to tell"]
-EQUAL_WITHIN = 0.05
 
-
-class Difference(BaseModel):
-    baseline: float
+@dataclass(slots=True, kw_only=True)  # A quarter of a model's memory, and there can be very many.
+class Difference:
+    baseline: float = Field(description="Overall, the mean of the families' means.")
     candidate: float
     difference: float = Field(description="The candidate's less the baseline's.")
-    interval: Interval
+    interval: Interval = Field(description="It leaves out zero just when `p_value` is below 0.05.")
     won: int = Field(description="Episodes in which the candidate did better.")
     lost: int
     test: str
     p_value: float
     p_adjusted: float = Field(description="By Holm's method, among all rows of this level.")
-
-    @computed_field  # type: ignore[prop-decorator]
-    @property
-    def verdict(self) -> Verdict:
-        if self.p_adjusted < 1 - CONFIDENCE:
-            return "better" if self.difference > 0 else "worse"
-        narrow = max(map(abs, self.interval)) <= EQUAL_WITHIN
-        return "about equal" if narrow else "too few episodes to tell"
+    verdict: Verdict
 
 
-class ComparisonRow(BaseModel):
+@dataclass(slots=True, kw_only=True)
+class ComparisonRow:
     level: Level
     name: str
     planned: int = Field(description="Episodes that either side was to play.")
     pairs: int = Field(description="The denominator: those scored on both sides.")
+    baseline_faults: int = Field(description="Pairs in which it scored zero for a policy fault.")
+    candidate_faults: int
     success: Difference | None = None
     score: Difference | None = None
 
@@ -63,7 +55,7 @@ class Side(BaseModel):
     label: str
     run: str
     entrant: str
-    marks: dict[str, str] = Field(description="Of incomplete, privileged and unverifiable.")
+    marks: dict[str, str] = Field(description="Such as incomplete, each with its meaning.")
     faults: dict[Blame, int]
 
 
@@ -81,6 +73,15 @@ def compare(
     all_pairs: bool = False,
 ) -> Comparison:
     """Set each entrant against the first. The arguments are `kinitro compare`'s."""
+    comparison, pairs = pair_up(runs, entrants, vary, all_pairs)
+    comparison.matchups = match(pairs)
+    return comparison
+
+
+def pair_up(
+    runs: RunLike | Sequence[RunLike], entrants: Sequence[str], vary: Iterable[str], all_pairs: bool
+) -> tuple[Comparison, list[tuple[Entry, Entry]]]:
+    """Return a comparison with no matchups yet, and each one's baseline and candidate."""
     entries = entries_of(runs, entrants)
     if len(entries) < 2:
         raise UsageError(f"{entries[0].label} is the only entrant; give another run or entrant")
@@ -88,29 +89,17 @@ def compare(
     if refused := [each for each in found if not each.permitted]:
         reasons = "".join(f"\n  {each.detail}" for each in refused)
         flags = " ".join(f"--vary {each.name}" for each in refused)
-        raise UsageError(f"these runs set different tests:{reasons}\nIf that is meant, add {flags}")
+        raise UsageError(f"these runs cannot be compared:{reasons}\nIf that is meant, add {flags}")
     pairs = combinations(entries, 2) if all_pairs else ((entries[0], each) for each in entries[1:])
-    return Comparison(
-        entrants=[_side(entry) for entry in entries],
-        varied={each.name: each.detail for each in found},
-        matchups=match(pairs),
-    )
+    varied = {each.name: each.detail for each in found}
+    return Comparison(entrants=list(map(_side, entries)), varied=varied, matchups=[]), list(pairs)
 
 
 def match(
-    pairs: Iterable[tuple[Entry, Entry]], levels: Sequence[Level] = get_args(Level)
+    pairs: Sequence[tuple[Entry, Entry]], levels: Sequence[Level] = get_args(Level)
 ) -> list[Matchup]:
-    """Each pair is a baseline and a candidate."""
-    matchups = [_matchup(*pair, levels) for pair in pairs]
-    together: dict[tuple[Level, str], list[Difference]] = defaultdict(list)
-    for row in (row for matchup in matchups for row in matchup.rows):
-        if row.success and row.score:
-            together[row.level, "success"].append(row.success)
-            together[row.level, "score"].append(row.score)
-    for tests in together.values():
-        for test, adjusted in zip(tests, holm([each.p_value for each in tests]), strict=True):
-            test.p_adjusted = adjusted
-    return matchups
+    """Compare each pair of a baseline and a candidate."""
+    return list(map(Matchup.model_validate, matchup_documents(pairs, levels)))
 
 
 def _side(entry: Entry) -> Side:
@@ -125,51 +114,4 @@ def _side(entry: Entry) -> Side:
         entrant=entry.entrant,
         marks=entry.marks,
         faults=dict.fromkeys(get_args(Blame), 0) | dict(map(tuple, counts)),
-    )
-
-
-def _matchup(baseline: Entry, candidate: Entry, levels: Sequence[Level]) -> Matchup:
-    fewer, more = sorted(entry.run.plan.episodes for entry in (baseline, candidate))
-    families: dict[str, dict[str, Floats]] = defaultdict(dict)
-    for env_id, theirs in baseline.outcomes.items():
-        if (ours := candidate.outcomes.get(env_id)) is not None:
-            both = np.hstack([theirs[:fewer], ours[:fewer]])
-            families[family_of(env_id)][env_id] = both[~np.isnan(both).any(axis=1)]
-    if not families:
-        raise UsageError(f"{baseline.label} and {candidate.label} played no id in common")
-    rows: list[ComparisonRow] = []
-
-    def add(level: Level, name: str, groups: Sequence[Sequence[Floats]]) -> None:
-        if level in levels:
-            planned = more * sum(map(len, groups))
-            rows.append(_row(level, name, planned, [np.vstack(group) for group in groups]))
-
-    for name, family in families.items():
-        for env_id, both in family.items():
-            add("id", env_id, [[both]])
-        add("family", name, [list(family.values())])
-    add("overall", "overall", [list(family.values()) for family in families.values()])
-    left_out = sorted(baseline.outcomes.keys() ^ candidate.outcomes.keys())
-    return Matchup(baseline=baseline.label, candidate=candidate.label, rows=rows, left_out=left_out)
-
-
-def _row(level: Level, name: str, planned: int, groups: Sequence[Floats]) -> ComparisonRow:
-    """A group's columns are the baseline's success and score, then the candidate's."""
-    row = ComparisonRow(level=level, name=name, planned=planned, pairs=sum(map(len, groups)))
-    # With a whole family unpaired, a mean of the others would pass for the overall figure.
-    if all(map(len, groups)):
-        row.success = _difference([(group[:, 0], group[:, 2]) for group in groups])
-        row.score = _difference([(group[:, 1], group[:, 3]) for group in groups])
-    return row
-
-
-def _difference(groups: Sequence[tuple[Floats, Floats]]) -> Difference:
-    found = estimate(groups)
-    return Difference(
-        **found._asdict(),
-        p_adjusted=found.p_value,
-        baseline=float(np.mean([theirs.mean() for theirs, _ in groups])),
-        candidate=float(np.mean([ours.mean() for _, ours in groups])),
-        won=sum(int((ours > theirs).sum()) for theirs, ours in groups),
-        lost=sum(int((ours < theirs).sum()) for theirs, ours in groups),
     )

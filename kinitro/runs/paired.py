@@ -1,130 +1,121 @@
-"""Statistics for two policies that met the same episodes."""
+"""Statistics for two policies that met the same episodes, for many comparisons at once.
 
-import math
-from collections import Counter
+An interval leaves out zero exactly when its p-value is below 0.05.
+"""
+
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import special
 
-from kinitro.runs.statistics import Floats, Interval, Sample, bootstrap, mean_of_means, wilson
+from kinitro.runs.statistics import CONFIDENCE, Floats, Sample, interval, lower_limit, mean_of_means
 
-_SIZES_KEPT = 32
-_SUMS_ENUMERATED = 1 << 16
-_RANDOM_FLIPS = 4999
+_TAIL = (1 - CONFIDENCE) / 2
+_LARGEST_Z = 32.0
+_HALVINGS = 32
+
+
+class Pairs(NamedTuple):
+    """Sums over the pairs that were scored on both sides."""
+
+    size: Floats
+    baseline: Floats
+    candidate: Floats
+    squares: Floats
+    """Of the differences."""
+    won: Floats
+    lost: Floats
+    fractional: Floats
+    """How many results were neither 0 nor 1."""
+
+    @classmethod
+    def of(cls, baseline: Floats, candidate: Floats) -> "Pairs":
+        """Sum along the last axis. NaN marks an unscored episode."""
+        scored = ~np.isnan(baseline + candidate)
+        theirs, ours = np.where(scored, baseline, 0), np.where(scored, candidate, 0)
+        fractional = theirs * (1 - theirs) + ours * (1 - ours) > 0
+        terms = scored, theirs, ours, (ours - theirs) ** 2, ours > theirs, ours < theirs, fractional
+        return cls(*(each.sum(axis=-1, dtype=float) for each in terms))
+
+    def changes(self) -> Sample:
+        """Return the differences, moved from the range -1 to 1 into 0 to 1."""
+        mean = (self.candidate - self.baseline) / self.size
+        variance = np.maximum(self.squares / self.size - mean**2, 0)
+        return Sample(self.size, (mean + 1) / 2, variance / 4)
 
 
 class Estimate(NamedTuple):
-    difference: float
-    interval: Interval
-    p_value: float
-    test: str
+    baseline: Floats
+    candidate: Floats
+    low: Floats
+    high: Floats
+    p_value: Floats
+    exact: NDArray[np.bool_]
+    """Whether the test is McNemar's."""
 
 
-def estimate(groups: Sequence[tuple[Floats, Floats]]) -> Estimate:
-    """Each group holds a baseline's and a candidate's results, pair by pair. Groups weigh alike."""
-    changes = [candidate - baseline for baseline, candidate in groups]
-    difference = float(np.mean([each.mean() for each in changes]))
-    if len(groups) == 1 and np.isin(groups[0], (0, 1)).all():
-        baseline, candidate = groups[0]
-        counts = np.bincount((2 * baseline + candidate).astype(int), minlength=4)
-        neither, won, lost, both = counts.tolist()
-        interval = newcombe(both, won, lost, neither)
-        return Estimate(difference, interval, mcnemar(won, lost), "exact McNemar")
-    samples = [_sample(each) for each in changes]
-    shift = difference - mean_of_means(samples)
-    low, high = np.clip(np.add(bootstrap(samples, (-1.0, 1.0)), shift), -1, 1).tolist()
-    return Estimate(difference, (low, high), *sign_flip_test(samples))
-
-
-def mcnemar(won: int, lost: int) -> float:
-    """The exact two-sided p-value, from the pairs in which only one of the two succeeded."""
-    return (
-        1.0 if won == lost else min(1.0, 2 * float(special.bdtr(min(won, lost), won + lost, 0.5)))
+def estimate(groups: Sequence[Pairs]) -> Estimate:
+    """Estimate the mean of the groups' mean differences. Each array holds many comparisons."""
+    exact = (groups[0].fractional == 0) & (len(groups) == 1)
+    found = np.empty((3, len(exact)))
+    found[:, exact] = _pass_or_fail(Pairs(*(each[exact] for each in groups[0])))
+    found[:, ~exact] = _means([Pairs(*(each[~exact] for each in one)).changes() for one in groups])
+    low, high, p_value = found
+    return Estimate(
+        np.mean([each.baseline / each.size for each in groups], axis=0),
+        np.mean([each.candidate / each.size for each in groups], axis=0),
+        low,
+        high,
+        p_value,
+        exact,
     )
 
 
-def newcombe(both: int, won: int, lost: int, neither: int) -> Interval:
-    """Of the difference between paired rates: method 10 of Newcombe, Stat. Med. 17:2635 (1998)."""
-    pairs = both + won + lost + neither
-    margins = (both + won) * (lost + neither) * (both + lost) * (won + neither)
-    cross = both * neither - won * lost
-    corrected = max(cross - pairs / 2, 0) if cross > 0 else cross
-    correlation = corrected / math.sqrt(margins) if margins else 0.0
-
-    def reach(rising: int, falling: int) -> float:
-        up = wilson(rising, pairs)[1] - rising / pairs
-        down = falling / pairs - wilson(falling, pairs)[0]
-        return math.sqrt(up**2 - 2 * correlation * up * down + down**2)
-
-    difference = (won - lost) / pairs
-    ours, theirs = both + won, both + lost
-    return max(difference - reach(theirs, ours), -1.0), min(difference + reach(ours, theirs), 1.0)
-
-
-def sign_flip_test(samples: Sequence[Sample]) -> tuple[float, str]:
-    """Fisher's two-sided test of the mean of the samples' mean differences, and its name.
-
-    Where the flips are too many to count, it draws some. That errs no more often than counting.
-    """
-    sizes: Counter[float] = Counter()
-    for sample in samples:
-        pairs = sum(sample.values())
-        for value, count in sample.items():
-            if value:
-                sizes[abs(value) / pairs] += count
-    # A little less, so that a sum which only rounding tells from the observed one counts.
-    observed = abs(mean_of_means(samples)) * len(samples) - 1e-9 * max(sizes, default=1)
-    halves: list[dict[float, int]] = [{}, {}]
-    for size, count in sizes.most_common():
-        min(halves, key=_sum_count)[size] = count
-    if observed <= 0:
-        return 1.0, "exact sign-flip"
-    if max(map(_sum_count, halves)) <= _SUMS_ENUMERATED:
-        (left, left_chances), (right, right_chances) = map(_all_sums, halves)
-        at_most = np.append(0, np.cumsum(right_chances))
-        tail = left_chances @ at_most[np.searchsorted(right, -observed - left, side="right")]
-        return min(1.0, 2 * float(tail)), "exact sign-flip"
-    # Hoeffding's bound on the exact value, for results rarer than drawing could show.
-    bound = 2 * math.exp(-(observed**2) / sum(2 * size**2 * n for size, n in sizes.items()))
-    if bound < 1 / _RANDOM_FLIPS:
-        return bound, "bounded sign-flip"
-    rng, sums = np.random.default_rng(0), np.zeros(_RANDOM_FLIPS)
-    for size, count in sizes.items():
-        sums += size * (2 * rng.binomial(count, 0.5, _RANDOM_FLIPS) - count)
-    return (1 + int((abs(sums) >= observed).sum())) / (1 + _RANDOM_FLIPS), "sampled sign-flip"
-
-
-def holm(p_values: Sequence[float]) -> list[float]:
-    """Each p-value, raised to allow for the others tested with it."""
+def holm(p_values: Floats) -> Floats:
+    """Raise each p-value, to allow for the others tested with it."""
     order = np.argsort(p_values)
     adjusted = np.empty(len(order))
-    adjusted[order] = np.maximum.accumulate(np.sort(p_values) * np.arange(len(order), 0, -1))
-    return [min(1.0, float(each)) for each in adjusted]
+    adjusted[order] = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1))
+    return np.minimum(adjusted, 1)
 
 
-def _sample(changes: Floats) -> Sample:
-    """Near sizes are merged, whatever their signs, so that cost does not grow with the run."""
-    sizes = np.abs(changes).round(12)
-    if len(np.unique(sizes[sizes > 0])) > _SIZES_KEPT:
-        _, bins = np.unique(np.ceil(sizes / sizes.max() * _SIZES_KEPT), return_inverse=True)
-        sizes = (np.bincount(bins, sizes) / np.bincount(bins))[bins]
-    values, counts = np.unique(np.sign(changes) * sizes, return_counts=True)
-    return dict(zip(values.tolist(), counts.tolist(), strict=True))
+def _pass_or_fail(pairs: Pairs) -> Floats:
+    """Return the limits, and the p-value of the exact McNemar test."""
+    # Few tables are distinct, and a beta quantile is slow.
+    tables = np.array([pairs.size, pairs.won, pairs.lost])
+    (size, won, lost), places = np.unique(tables, return_inverse=True, axis=1)
+    tail = special.betainc(np.maximum(won, lost), np.minimum(won, lost) + 1, 0.5)
+    p_value = np.where(won == lost, 1, np.minimum(2 * tail, 1))
+    found = np.array([_rate_limit(won, lost, size), -_rate_limit(lost, won, size), p_value])
+    return found[:, places]
 
 
-def _sum_count(sizes: dict[float, int]) -> int:
-    return math.prod(count + 1 for count in sizes.values())
+def _rate_limit(won: Floats, lost: Floats, size: Floats) -> Floats:
+    """Return the lower limit of a difference of rates.
+
+    The difference is the share of pairs that differ times the lead among those. Each factor has
+    Clopper and Pearson's limit, and their margins add as squares. The lead's limit is above zero
+    just when McNemar's test rejects, and then so is the product's.
+    """
+    differing, same = won + lost + 1, size - won - lost  # With one imagined loss.
+    share, lead = differing / (size + 1), 2 * won / differing - 1
+    least_lead = np.where(won > 0, 2 * special.betaincinv(won, lost + 1, _TAIL) - 1, -1)
+    tail = np.where(least_lead > 0, _TAIL, 1 - _TAIL)
+    worst_share = np.where(same > 0, special.betaincinv(differing, same, tail), 1)
+    margin = np.hypot(share * (lead - least_lead), least_lead * (share - worst_share))
+    limit: Floats = np.maximum(share * lead - margin, -1)
+    return limit
 
 
-def _all_sums(sizes: dict[float, int]) -> tuple[Floats, Floats]:
-    """Every sum that random signs can give, in order, and the chance of each."""
-    sums, chances = np.zeros(1), np.ones(1)
-    for size, count in sizes.items():
-        plus = np.arange(count + 1)
-        log_ways = -special.betaln(plus + 1, count - plus + 1) - math.log(count + 1)
-        sums = np.add.outer(sums, size * (2 * plus - count)).ravel()
-        chances = np.outer(chances, np.exp(log_ways - count * math.log(2))).ravel()
-    order = np.argsort(sums)
-    return sums[order], chances[order]
+def _means(changes: Sequence[Sample]) -> Floats:
+    """Return the limits, and the p-value: the level at which the interval just reaches zero."""
+    low, high = interval(changes)
+    behind = np.asarray(mean_of_means(changes)) < 0.5
+    gains = [each._replace(mean=np.where(behind, 1 - each.mean, each.mean)) for each in changes]
+    z, step = np.zeros(behind.shape), _LARGEST_Z
+    for _ in range(_HALVINGS):
+        step /= 2
+        z += step * (lower_limit(gains, z + step) > 0.5)
+    return np.array([2 * low - 1, 2 * high - 1, 2 * special.ndtr(-z)])

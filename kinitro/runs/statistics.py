@@ -1,66 +1,96 @@
-"""95% intervals for rates and mean scores."""
+"""95% intervals for rates and mean scores, in closed form.
 
-import math
-from collections.abc import Mapping, Sequence
+A limit is a quantile of the beta distribution that has the mean and variance of the Bayesian
+bootstrap, after one imagined episode is added at the far end of the scale. That episode stands for
+outcomes too rare to have come up. Every function also takes arrays, and works on each element.
+"""
+
+from collections.abc import Sequence
 from statistics import NormalDist
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
+Numbers = float | Floats
 Interval = tuple[float, float]
-Sample = Mapping[float, int]
-"""How often each value came up."""
 
 CONFIDENCE = 0.95
-_RESAMPLES = 4000
-_VALUES_KEPT = 16
-_Z = NormalDist().inv_cdf((1 + CONFIDENCE) / 2)
+Z = NormalDist().inv_cdf((1 + CONFIDENCE) / 2)
+_PASS_OR_FAIL_WEIGHT = 0.85
+"""Of the imagined episode at the far end; the rest is at the near end. For a rate, 1 gives the
+Clopper-Pearson interval, which is needlessly wide, and 0.5 Jeffreys'. 0.8 can cover 92.8%."""
 
 
-def wilson(successes: int, trials: int) -> Interval:
-    """Equal to SciPy's, which would cost every `kinitro eval` half a second to import."""
-    centre = (successes + _Z**2 / 2) / (trials + _Z**2)
-    reach = _Z * math.sqrt(successes * (1 - successes / trials) + _Z**2 / 4) / (trials + _Z**2)
-    return centre - reach if successes else 0.0, centre + reach if successes < trials else 1.0
+class Sample(NamedTuple):
+    """Values from 0 to 1."""
+
+    size: Numbers
+    mean: Numbers
+    variance: Numbers
+    """Divided by `size`, not by one less."""
+    pass_or_fail: bool = False
+
+    @classmethod
+    def of_successes(cls, successes: Numbers, trials: Numbers) -> "Sample":
+        rate = successes / trials
+        return cls(trials, rate, rate * (1 - rate), pass_or_fail=True)
+
+    def mirrored(self) -> "Sample":
+        return self._replace(mean=1 - self.mean)
 
 
-def mean(sample: Sample) -> float:
-    return sum(value * count for value, count in sample.items()) / sum(sample.values())
+def mean_of_means(samples: Sequence[Sample]) -> Numbers:
+    return sum(sample.mean for sample in samples) / len(samples)
 
 
-def mean_of_means(samples: Sequence[Sample]) -> float:
-    return sum(map(mean, samples)) / len(samples)
+def interval(samples: Sequence[Sample]) -> tuple[Numbers, Numbers]:
+    """Return the interval of the mean of the samples' means."""
+    return lower_limit(samples), 1 - lower_limit([sample.mirrored() for sample in samples])
 
 
-def bootstrap(samples: Sequence[Sample], bounds: Interval = (0.0, 1.0)) -> Interval:
-    """The percentile interval of the mean of the samples' means. The same data gives the same.
+def lower_limit(samples: Sequence[Sample], z: Numbers = Z) -> Numbers:
+    """Return the lower limit of the mean of the samples' means, at the normal quantile `z`.
 
-    Samples with no spread would give no width, which ten episodes cannot justify. They get the
-    width that Wilson's interval allows for a value not yet seen, anywhere within `bounds`.
+    The samples' own margins add as squares (Zou and Donner's MOVER).
     """
-    if all(len(sample) == 1 for sample in samples):
-        centre = mean_of_means(samples)
-        _, unseen = wilson(0, sum(sum(sample.values()) for sample in samples))
-        return centre - unseen * (centre - bounds[0]), centre + unseen * (bounds[1] - centre)
-    rng = np.random.default_rng(0)
-    means = np.zeros(_RESAMPLES)
-    for sample in samples:
-        values, counts = np.array(sorted(sample.items())).T
-        size = int(counts.sum())
-        if len(values) > _VALUES_KEPT:
-            values, counts, lost_variance = _merged(values, counts)
-            means += rng.normal(0, math.sqrt(lost_variance / size), _RESAMPLES)
-        means += rng.multinomial(size, counts / size, _RESAMPLES) @ values / size
-    tail = (1 - CONFIDENCE) / 2
-    low, high = np.quantile(means / len(samples), [tail, 1 - tail]).clip(*bounds)
-    return float(low), float(high)
+    squares = np.array([_margin(sample, z) ** 2 for sample in samples])
+    # A skewed sample's margin is short on one side, but a sum of many is not skewed. So all
+    # samples but one count for at least their normal margin.
+    normal = np.array([z**2 * _variance_of_mean(sample) for sample in samples])
+    shortfalls = np.maximum(normal - squares, 0)
+    total = squares.sum(axis=0) + (shortfalls.sum(axis=0) - shortfalls.max(axis=0))
+    limit: Numbers = np.maximum(mean_of_means(samples) - np.sqrt(total) / len(samples), 0)
+    return limit
 
 
-def _merged(values: Floats, counts: Floats) -> tuple[Floats, Floats, float]:
-    """Near values as their mean, since each costs a draw; and the variance that this loses."""
-    steps = (values - values[0]) / np.ptp(values) * (_VALUES_KEPT - 1)
-    _, bins = np.unique(steps.round(), return_inverse=True)
-    totals = np.bincount(bins, counts).astype(float)
-    centres = np.bincount(bins, values * counts) / totals
-    return centres, totals, float(np.average((values - centres[bins]) ** 2, weights=counts))
+def _variance_of_mean(sample: Sample) -> Numbers:
+    """Estimate it without bias. One value shows no spread: it gets that of a 0 beside a 1."""
+    return np.where(sample.size > 1, sample.variance / np.maximum(sample.size - 1, 1), 0.5)
+
+
+def _margin(sample: Sample, z: Numbers) -> Numbers:
+    """Return how far the sample's own lower limit is below its mean."""
+    at_zero = _PASS_OR_FAIL_WEIGHT if sample.pass_or_fail else 1.0
+    size = sample.size + 1
+    # Kept above zero, where the beta distribution is undefined and the margin is nothing.
+    mean = np.maximum((sample.size * sample.mean + 1 - at_zero) / size, 1e-100)
+    squares = sample.size * (sample.variance + (sample.mean - mean) ** 2)
+    squares += at_zero * mean**2 + (1 - at_zero) * (1 - mean) ** 2
+    shape = mean * (1 - mean) * size * (size + 1) / squares - 1
+    margin: Numbers = np.maximum(sample.mean - _beta_limit(mean * shape, (1 - mean) * shape, z), 0)
+    return margin
+
+
+def _beta_limit(alpha: Numbers, beta: Numbers, z: Numbers) -> Numbers:
+    """Return the quantile `z` normal deviations down, by Paulson's cube-root formula (1942).
+
+    SciPy has the exact one, but would cost every `kinitro eval` half a second to import.
+    """
+    a, b = 1 / (9 * alpha), 1 / (9 * beta)
+    room = np.maximum((1 - a) ** 2 - z**2 * a, 0)
+    root = room / ((1 - a) * (1 - b) + z * np.sqrt(a * (1 - b) ** 2 + b * room))
+    odds = alpha / beta * root * root * root
+    limit: Numbers = odds / (1 + odds)
+    return limit

@@ -1,17 +1,26 @@
 """A run's figures: for each id, for each family, and overall."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
-from typing import Literal, NamedTuple, get_args
+from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
+from statistics import fmean
+from typing import Any, Literal, NamedTuple, get_args
 
 from pydantic import BaseModel, Field
 
 from kinitro.errors import Blame
 from kinitro.results import UNSCORED_FAULTS
+from kinitro.runs.blind import blind_rates
 from kinitro.runs.plan import Plan, Slot, family_of
-from kinitro.runs.statistics import Interval, bootstrap, mean_of_means, wilson
+from kinitro.runs.statistics import Interval, Sample, interval, mean_of_means
 
 Level = Literal["id", "family", "overall"]
+_TALLIES_QUERY = """
+    SELECT entrant, env_id, fault, success, avg(score), count(*),
+        max(avg(score * score) - avg(score) * avg(score), 0),
+        count(nullif(json_extract(details, '$.fault_retries'), 0))
+    FROM episodes GROUP BY entrant, env_id, fault, success
+"""
 KEYS_QUERY = """
     SELECT DISTINCT entrant, env_id, metric.key, CASE WHEN success THEN metric.value END
     FROM episodes, json_each(details, '$.metrics') AS metric
@@ -33,7 +42,10 @@ class Tally(NamedTuple):
     fault: Blame | None
     success: bool
     score: float
+    """Their mean."""
     episodes: int
+    variance: float = 0.0
+    retried: int = 0
 
 
 class Key(NamedTuple):
@@ -59,14 +71,24 @@ class SummaryRow(BaseModel):
     level: Level
     name: str = Field(description='The id, the family, or "overall".')
     planned: int
-    scored: int = Field(description="The denominator. Below `planned`, the run is incomplete.")
-    successes: int
-    success_rate: float | None = None
+    scored: int = Field(description="Episodes that count. Below `planned`, the run is incomplete.")
+    successes: int = Field(description="Among all the scored episodes, whatever their family.")
+    families: int = Field(description="How many families the row averages, each weighing the same.")
+    success_rate: float | None = Field(
+        default=None,
+        description="The mean of the families' rates. With one family, `successes` over `scored`.",
+    )
     success_interval: Interval | None = None
     mean_score: float | None = None
     score_interval: Interval | None = None
+    blind_rate: float | None = Field(
+        default=None,
+        description="The success rate that needs no perception: a lower bound, published by the "
+        "family for its default options. None if an id has none, or the horizon was shortened.",
+    )
     faults: dict[Blame, int] = Field(description="Episodes that ended in each kind of fault.")
     failed_attempts: dict[Blame, int] = Field(description="Retried or not.")
+    retried: int = Field(description="Episodes that --retry-faults played again.")
     privileged: bool
     verifiable: bool
     distinct: dict[str, int] = Field(
@@ -79,6 +101,19 @@ class SummaryRow(BaseModel):
     @property
     def complete(self) -> bool:
         return self.scored == self.planned
+
+
+def read_summary(plan: Plan, query: Callable[..., Iterable[Any]]) -> list[SummaryRow]:
+    """Summarise a stored run, which `query` reads."""
+    failed = query("SELECT position, fault FROM failed_attempts")
+    metrics = {name for each in plan.families.values() for name in each.summary_metrics}
+    return summarise(
+        plan,
+        (Tally(*row) for row in query(_TALLIES_QUERY)),
+        ((plan.slot(position), fault) for position, fault in failed),
+        (Key(*row) for row in query(KEYS_QUERY)),
+        (Total(*row) for name in metrics for row in query(TOTALS_QUERY, {"metric": name})),
+    )
 
 
 def summarise(
@@ -96,6 +131,7 @@ def summarise(
     for key in keys:
         found[key.env_id][key.metric].add((key.entrant, key.value))
     sums = {total[:3]: total.value for total in totals}
+    blind = blind_rates(plan)
 
     def distinct(entrant: str, env_ids: Sequence[str]) -> dict[str, int]:
         values: dict[str, set[str | None]] = defaultdict(set)
@@ -117,6 +153,8 @@ def summarise(
             planned=len(env_ids) * plan.episodes,
             scored=sum(each.episodes for group in scored for each in group),
             successes=sum(each.episodes for group in scored for each in group if each.success),
+            families=len(groups),
+            retried=sum(each.retried for group in ended for each in group),
             faults={
                 blame: sum(
                     each.episodes for group in ended for each in group if each.fault == blame
@@ -134,6 +172,10 @@ def summarise(
         # With a whole family unscored, a mean of the others would pass for the overall figure.
         if all(scored):
             _add_rates(summary, scored)
+            if all(env_id in blind for env_id in env_ids):
+                summary.blind_rate = fmean(
+                    _mean(group, [blind[each.env_id] for each in group]) for group in scored
+                )
             for metric in families[0].summary_metrics if len(groups) == 1 else ():
                 total = sum(sums.get((entrant, env_id, metric), 0) for env_id in env_ids)
                 summary.means[metric] = total / summary.scored
@@ -158,13 +200,37 @@ def adds_something(level: Level, name: str, env_ids: Sequence[str]) -> bool:
 
 
 def _add_rates(row: SummaryRow, groups: Sequence[Sequence[Tally]]) -> None:
-    successes: list[Counter[float]] = [Counter() for _ in groups]
-    scores: list[Counter[float]] = [Counter() for _ in groups]
-    for index, group in enumerate(groups):
-        for tally in group:
-            successes[index][float(tally.success)] += tally.episodes
-            scores[index][tally.score] += tally.episodes
-    row.success_rate, row.mean_score = mean_of_means(successes), mean_of_means(scores)
-    overall = row.level == "overall"
-    row.success_interval = bootstrap(successes) if overall else wilson(row.successes, row.scored)
-    row.score_interval = row.success_interval if scores == successes else bootstrap(scores)
+    row.success_rate, row.success_interval = _rate(
+        tuple(
+            (sum(each.episodes for each in group if each.success), _size(group)) for group in groups
+        )
+    )
+    if all(each.score == each.success for group in groups for each in group):
+        row.mean_score, row.score_interval = row.success_rate, row.success_interval
+    else:
+        row.mean_score, row.score_interval = _estimate(list(map(_scores, groups)))
+
+
+def _size(group: Sequence[Tally]) -> int:
+    return sum(each.episodes for each in group)
+
+
+def _mean(group: Sequence[Tally], values: Sequence[float]) -> float:
+    """Average a value for each tally over the group's episodes."""
+    return fmean(values, [each.episodes for each in group])
+
+
+def _scores(group: Sequence[Tally]) -> Sample:
+    mean = _mean(group, [each.score for each in group])
+    variance = _mean(group, [each.variance + (each.score - mean) ** 2 for each in group])
+    return Sample(_size(group), mean, variance)
+
+
+@lru_cache(1024)  # Most ids of a large run repeat another's counts.
+def _rate(counts: tuple[tuple[int, int], ...]) -> tuple[float, Interval]:
+    return _estimate([Sample.of_successes(*each) for each in counts])
+
+
+def _estimate(samples: Sequence[Sample]) -> tuple[float, Interval]:
+    low, high = interval(samples)
+    return float(mean_of_means(samples)), (float(low), float(high))

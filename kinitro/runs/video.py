@@ -1,7 +1,6 @@
 """Turns observations into an MP4 that any browser plays."""
 
 import math
-import secrets
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from fractions import Fraction
@@ -13,6 +12,7 @@ from numpy.typing import NDArray
 
 from kinitro.errors import KinitroError
 from kinitro.rl_interface import Observation
+from kinitro.runs.output import replacing
 
 Picture = NDArray[np.uint8]
 _SMALLEST_SIDE = 256
@@ -83,18 +83,14 @@ class Encoder:
 @contextmanager
 def encoding(path: Path, metadata: Mapping[str, str]) -> Iterator[Encoder]:
     """The file appears whole, and only if the block ends without an error."""
-    partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")  # One for each writer.
-    with writing(path):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        partial.touch()
-        try:
-            with av.open(partial.absolute(), "w", "mp4", {"movflags": "faststart"}) as container:
-                container.metadata.update(metadata)
-                yield Encoder(container)
-                container.mux(container.streams.video[0].encode())
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
+    with (
+        writing(path),
+        replacing(path) as partial,
+        av.open(partial.absolute(), "w", "mp4", {"movflags": "faststart"}) as container,
+    ):
+        container.metadata.update(metadata)
+        yield Encoder(container)
+        container.mux(container.streams.video[0].encode())
 
 
 @contextmanager

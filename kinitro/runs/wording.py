@@ -32,16 +32,24 @@ def sentence(matchup: "Matchup") -> str:
     who = f"{matchup.candidate} against {matchup.baseline}"
     if (found := row.score) is None:
         return f"{who}: no overall result, since a family has no episode scored on both sides."
-    pairs = f"{row.pairs:,}" + f" of {row.planned:,}" * (row.pairs < row.planned)
+    pairs = f"{row.pairs:,} of {row.planned:,}" if row.pairs < row.planned else f"{row.pairs:,}"
+    faults = (
+        f" Policy faults: {row.candidate_faults:,} against {row.baseline_faults:,}."
+        if row.candidate_faults or row.baseline_faults
+        else ""
+    )
     return (
         f"{who}: {found.verdict}. {change(found.difference, rate)} "
         f"{'points' if rate else 'in score'} ({change_interval(found.interval, rate)}) "
-        f"over {pairs} pairs; {found.test} test, p {p_value(found.p_adjusted)}."
+        f"over {pairs} pairs; {found.test} test, p {p_value(found.p_adjusted)}.{faults}"
     )
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def outcome(result: EpisodeResult) -> str:
     ending = "policy fault" if result.extra.fault else "succeeded" if result.success else "failed"
-    steps = result.extra.timesteps
-    credit = f", score {result.score:.3f}" * (result.score != result.success)
-    return f"{ending} after {steps:,} step{'s' * (steps != 1)}{credit}"
+    credit = "" if result.score == result.success else f", score {result.score:.3f}"
+    return f"{ending} after {counted(result.extra.timesteps, 'step')}{credit}"

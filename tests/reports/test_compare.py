@@ -5,7 +5,7 @@ import pytest
 from kinitro import report
 from kinitro.errors import UsageError
 from kinitro.metadata import Metadata
-from kinitro.runs.comparison import compare
+from kinitro.runs.comparison import Comparison, compare
 from tests.reports.made_up import SEED, command, made_up_run
 
 OUTAGE = {"fault": "environment", "error": "down"}
@@ -68,7 +68,7 @@ def test_overall_weighs_families_alike_and_so_does_its_test(tmp_path):
     found = overall(compare(made_up_run(tmp_path, {"p": p, "q": q}))).success
     assert found.won > found.lost
     assert found.difference == pytest.approx((0.15 - 1) / 2)
-    assert (found.verdict, found.test) == ("worse", "exact sign-flip")
+    assert (found.verdict, found.test) == ("worse", "paired mean")
 
 
 def test_partial_credit_is_compared_too(tmp_path):
@@ -111,7 +111,7 @@ def test_different_tests_are_refused_unless_varied(tmp_path, name, change):
 def test_a_limit_equal_to_the_default_is_no_difference(tmp_path):
     outcomes = {"q": {"a/x": [1]}}
     runs = [made_up_run(tmp_path / "a", outcomes)]
-    runs.append(made_up_run(tmp_path / "b", outcomes, max_steps=500, action_timeout=0.5))
+    runs.append(made_up_run(tmp_path / "b", outcomes, max_steps=500, action_timeout=60))
     assert compare(runs).varied == {}
     with pytest.raises(UsageError, match="Did you mean 'seed'"):
         compare(runs, vary=["sed"])
@@ -149,3 +149,45 @@ def test_a_max_steps_past_the_horizon_changes_nothing(tmp_path):
     with pytest.raises(UsageError, match=r"horizon \(500 against 20\)"):
         compare(runs[1:])
     assert "at most 500 steps" in report(runs[1], videos=0).read_text()
+
+
+def test_policy_faults_stand_beside_each_score(tmp_path):
+    late = {"fault": "policy", "error": "timed out"}
+    outcomes = {"p": {"a/x": [1] * 8, "a/y": [1] * 8}, "q": {"a/x": [late] * 8, "a/y": [0] * 8}}
+    rows = compare(made_up_run(tmp_path, outcomes)).matchups[0].rows
+    assert [row.candidate_faults for row in rows] == [8, 0, 8, 8]
+    printed = command("compare", tmp_path)
+    ends = [line.split()[-1] for line in printed.splitlines() if line.strip().startswith("a/")]
+    assert ends == ["0/8", "0/0"]
+    assert "Policy faults: 8 against 0." in printed
+
+
+def test_matchups_with_different_ids_keep_their_order_and_are_adjusted_together(tmp_path):
+    played = {"p": ["a/x", "b/x"], "q": ["b/x", "a/x"], "r": ["a/x"], "s": ["a/x", "b/x"]}
+    runs = [
+        made_up_run(tmp_path / name, {name: {each: [int(name != "p")] * 10 for each in ids}})
+        for name, ids in played.items()
+    ]
+    found = compare(runs, vary=["ids"])
+    assert [(each.candidate, each.left_out) for each in found.matchups] == [
+        ("q", []),
+        ("r", ["b/x"]),
+        ("s", []),
+    ]
+    assert found.matchups[1].rows[0].success.p_adjusted == pytest.approx(5 * 2 / 2**10)
+    printed = command("compare", *(run.folder for run in runs), "--vary", "ids", "--json")
+    assert json.loads(printed) == found.model_dump(mode="json")
+    assert Comparison.model_validate_json(printed) == found
+
+
+def test_many_matchups_are_printed_as_verdicts_that_match_the_full_comparison(tmp_path):
+    outcomes = {f"p{n}": {"a/x": [1] * (n * n) + [0] * (36 - n * n)} for n in range(7)}
+    run = made_up_run(tmp_path, outcomes)
+    matchups = compare(run, all_pairs=True).matchups
+    printed = command("compare", tmp_path, "--all-pairs")
+    for each in matchups:
+        assert (
+            f"{each.candidate} against {each.baseline}: {each.rows[-1].score.verdict}." in printed
+        )
+    rows = [line.split() for line in printed.splitlines() if line.endswith(("0/0/0", "0/0/0  "))]
+    assert (rows[0], rows[-1][:3]) == (["p6", "6", "6", "0", "0/0/0"], ["p1", "6", "0"])

@@ -1,5 +1,4 @@
 import csv
-import json
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -57,7 +56,7 @@ def contest(tmp_path_factory):
     formula = {"fault": "policy", "error": FORMULA}
     outage = {"fault": "environment", "error": "no scene for SEED"}
     outcomes = {
-        MARKUP: {"maze/a": [hostile] * 9 + [formula], "maze/b": [1] + [0] * 9},
+        MARKUP: {"maze/a": [hostile] * 8 + [formula] * 2, "maze/b": [1] + [0] * 9},
         "unlucky": {"maze/a": [1] * 10, "maze/b": [1] * 7 + [outage, outage, None]},
         FORMULA: {"maze/a": [route("n")] * 8 + [route("s"), 0], "maze/b": [route("n")] * 10},
     }
@@ -80,10 +79,12 @@ def test_the_page_ranks_marks_and_keeps_text_as_text(contest, visit, tmp_path):
     board = page.locator(".board li")
     assert board.locator(".who").all_inner_texts() == [FORMULA, MARKUP, "unlucky"]
     assert board.locator(".rank").all_inner_texts() == ["1", "2", "\N{EN DASH}"]
-    for words in ("95.0%", "19/20", "76.4% \N{EN DASH} 99.1%", "Ahead", "2 distinct route_key"):
+    for words in ("95.0%", "19/20", "76.3% \N{EN DASH} 99.9%", "Ahead", "2 distinct route_key"):
         expect(board.first).to_contain_text(words)
     for words in ("incomplete", "17/17 3 unscored"):
         expect(board.last).to_contain_text(words)
+    expect(board.nth(1)).to_contain_text("10 policy faults")
+    expect(page.locator(".matrix tr.id").first).to_contain_text("10 policy faults")
     faults = page.locator("#faults tbody tr")
     assert faults.nth(1).locator("td").all_inner_texts()[:3] == ["10", "0", "0"]
     assert faults.nth(2).locator("td").all_inner_texts()[:3] == ["0", "2", "0"]
@@ -107,7 +108,7 @@ def test_videos_play_from_a_moved_folder_with_failures_first(runtime, visit, tmp
             options={"privileged": True},
             out=tmp_path / "run",
         )
-    folder = report(run, runtime=runtime).parent.rename(tmp_path / "a new place")
+    folder = report(run, runtime=runtime, videos=6).parent.rename(tmp_path / "a new place")
     page = visit(folder / "index.html")
     assert page.locator("figcaption > code").all_inner_texts() == [
         "easel/riddle#0",
@@ -127,7 +128,7 @@ def test_videos_play_from_a_moved_folder_with_failures_first(runtime, visit, tmp
 )
 def test_it_is_written_when_no_video_can_be_made(tmp_path, verifiable, reason):
     run = made_up_run(tmp_path, {"p": {"gone/x": [0, 1]}}, family={"verifiable": verifiable})
-    html = report(run).read_text()
+    html = report(run, seeds=True).read_text()
     assert "Videos of gone could not be made" in html
     assert reason in html
     assert "50.0%" in html
@@ -136,7 +137,7 @@ def test_it_is_written_when_no_video_can_be_made(tmp_path, verifiable, reason):
 
 def test_a_run_with_nothing_scored_has_a_report(tmp_path):
     run = made_up_run(tmp_path, {"p": {"a/x": [None], "b/x": [None]}})
-    html = report(run, csv=True).read_text()
+    html = report(run, csv=True, videos=1).read_text()
     assert "2 of its 2 episodes went unscored" in html
     assert "No episode has been scored" in html
 
@@ -159,11 +160,10 @@ def test_the_csv_has_every_planned_episode_and_no_formula(contest, tmp_path):
     assert printed.strip() == str(tmp_path / "index.html")
     episodes, summary = rows_of(tmp_path / "episodes.csv"), rows_of(tmp_path / "summary.csv")
     assert len(episodes) == 60
-    assert [row["error"] for row in episodes[8:10]] == [MARKUP, f"'{FORMULA}"]
+    assert [row["error"] for row in episodes[7:9]] == [MARKUP, f"'{FORMULA}"]
     unscored = [(row["episode"], row["fault"]) for row in episodes if row["scored"] == "0"]
     assert unscored == [("maze/b#7", "environment"), ("maze/b#8", "environment"), ("maze/b#9", "")]
     assert {row["score"] for row in episodes if row["scored"] == "0"} == {""}
-    assert json.loads(episodes[-1]["metrics"]) == {"route_key": "n"}
     assert not any(cell.startswith("=") for row in episodes + summary for cell in row.values())
     assert (summary[0]["successes"], summary[0]["distinct_route_key"]) == ("9", "2")
 
@@ -187,3 +187,16 @@ def test_it_overwrites_no_other_page_and_explains_a_bad_place(contest, tmp_path)
     with pytest.raises(KinitroError, match="cannot write"):
         report(contest, out=tmp_path / "index.html" / "inside", videos=0)
     assert (tmp_path / "index.html").read_text() == "my site"
+
+
+def test_the_record_gives_the_hashes_times_deadlines_and_concurrency(tmp_path):
+    times = {"started_at": "2026-03-01T10:00:00Z", "ended_at": "2026-03-01T10:00:07Z"}
+    played = {"p": {"a/x": [{"score": 1, "policy_concurrency": 3, **times}, 0]}}
+    run = made_up_run(tmp_path, played, action_timeout=0.25)
+    html = report(run, csv=True).read_text()
+    for fact in (run.plan_sha256, run.results_sha256(), times["ended_at"], "<bdi>p</bdi>: 3"):
+        assert fact in html
+    assert "0.25 s for an action and 600 s for warm-up" in html
+    timed, untimed = rows_of(tmp_path / "report" / "episodes.csv")
+    assert {name: timed[name] for name in times} == times
+    assert untimed["started_at"] == ""

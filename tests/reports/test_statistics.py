@@ -1,130 +1,118 @@
-import itertools
-from collections import Counter
-
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
+from benchmarks import coverage
 from kinitro.runs import paired
-from kinitro.runs.statistics import bootstrap, wilson
+from kinitro.runs.statistics import Sample, interval
+
+RESULTS = st.sampled_from([0, 1]) | st.floats(0, 1)
 
 
-@pytest.mark.parametrize(
-    ("successes", "trials", "low", "high"),
-    [  # Newcombe, Stat. Med. 17:857 (1998), method 3.
-        (81, 263, 0.2553, 0.3662),
-        (15, 148, 0.0624, 0.1605),
-        (0, 20, 0.0, 0.1611),
-        (1, 29, 0.0061, 0.1718),
-        (29, 29, 0.8830, 1.0),
-    ],
+def estimate(*groups):
+    """Compare once. Each group holds a baseline's results, then a candidate's."""
+    found = paired.estimate([paired.Pairs.of(*np.array(each, float)[:, None]) for each in groups])
+    return paired.Estimate(*(each.item() for each in found))
+
+
+def table(won, lost, same):
+    return np.repeat([[0, 1, 1], [1, 0, 1]], [won, lost, same], axis=1)
+
+
+@given(st.integers(0, 3000), st.integers(4, 3000))
+def test_a_rates_interval_is_jeffreys_with_a_continuity_correction(some, others):
+    for won, lost in ((some, others), (others, some)):
+        low = stats.beta.ppf(0.025, won + 0.15, lost + 0.85) if won else 0
+        high = stats.beta.ppf(0.975, won + 0.85, lost + 0.15) if lost else 1
+        found = interval([Sample.of_successes(won, won + lost)])
+        assert found == pytest.approx((low, high), abs=0.025 / (won + lost))
+
+
+@pytest.mark.parametrize("grid", coverage.GRIDS)
+@pytest.mark.proof
+def test_every_interval_covers_93_percent_and_is_not_needlessly_wide(grid):
+    cases = list(coverage.GRIDS[grid]())
+    worst = min(cases, key=lambda case: case.coverage)
+    assert worst.coverage >= 0.93, worst
+    assert np.nanmedian([case.width for case in cases]) < 1.2
+
+
+@pytest.mark.parametrize("sizes", [(10,), (100,), (10, 10), (500, 10)])
+def test_the_overall_interval_covers_93_percent(sizes):
+    counts = np.indices([size + 1 for size in sizes], float).reshape(len(sizes), -1)
+    low, high = interval(list(map(Sample.of_successes, counts, sizes)))
+    rates = np.array([0, 0.001, 0.017, 0.05, 0.3, 0.42, 0.72, 0.8, 0.9, 0.99, 1])
+    for truth in rates[np.indices([len(rates)] * len(sizes)).reshape(len(sizes), -1).T]:
+        chances = stats.binom.pmf(counts.T, sizes, truth).prod(axis=1)
+        assert chances @ ((low <= truth.mean()) & (truth.mean() <= high)) >= 0.93, truth
+
+
+@pytest.mark.parametrize("sizes", [(10,), (100,), (500, 10)])
+@pytest.mark.parametrize("credit", [1, 0.5])
+def test_a_paired_interval_covers_93_percent(sizes, credit):
+    rng = np.random.default_rng(0)
+    for theirs, ours in ((0, 0.02), (0.02, 0.02), (0.5, 0.5), (0, 0.8), (0.85, 1), (0.1, 0.6)):
+        groups = [
+            paired.Pairs.of(*(credit * (rng.random((2000, n)) < rate) for rate in (theirs, ours)))
+            for n in sizes
+        ]
+        found, truth = paired.estimate(groups), credit * (ours - theirs)
+        assert np.mean((found.low <= truth) & (truth <= found.high)) >= 0.93
+        if theirs == ours:
+            assert np.mean(found.p_value < 0.05) <= 0.05
+
+
+def test_a_small_family_with_an_unbroken_record_still_widens_the_interval():
+    low, high = interval([Sample.of_successes(208, 500), Sample.of_successes(10, 10)])
+    assert low < (0.416 + 0.72) / 2 < 0.708 < high < 0.74
+
+
+@given(st.integers(0, 300), st.integers(1, 300), st.integers(0, 300))
+def test_the_test_of_two_rates_is_the_exact_mcnemar(won, lost, same):
+    found = estimate(table(won, lost, same))
+    assert found.exact
+    assert found.p_value == pytest.approx(stats.binomtest(won, won + lost).pvalue, rel=1e-8)
+
+
+def test_an_interval_of_two_rates_leaves_out_zero_just_when_the_test_rejects():
+    for won, lost, same in np.ndindex(25, 12, 3):
+        found = estimate(table(won, lost, [1, 10, 400][same]))
+        assert (found.low > 0 or found.high < 0) == (found.p_value < 0.05)
+        assert -1 <= found.low <= found.candidate - found.baseline + 1e-12
+        assert found.candidate - found.baseline - 1e-12 <= found.high <= 1
+
+
+@given(
+    st.lists(st.lists(st.tuples(RESULTS, RESULTS), min_size=1, max_size=6), min_size=1, max_size=3),
+    st.integers(1, 20),
 )
-def test_wilson_gives_the_published_intervals(successes, trials, low, high):
-    assert wilson(successes, trials) == pytest.approx((low, high), abs=5e-5)
-
-
-@given(st.integers(0, 3000), st.integers(1, 3000))
-def test_wilson_and_mcnemar_equal_scipy(some, others):
-    for count in (some, others):
-        test = stats.binomtest(count, some + others)
-        expected = test.proportion_ci(method="wilson")
-        assert wilson(count, some + others) == pytest.approx(expected, abs=1e-12)
-    assert paired.mcnemar(some, others) == pytest.approx(test.pvalue, rel=1e-8, abs=1e-250)
-
-
-@pytest.mark.parametrize(
-    ("table", "low", "high"),
-    [  # Newcombe, Stat. Med. 17:2635 (1998), table III, method 10.
-        ((36, 12, 2, 0), 0.0569, 0.3404),
-        ((20, 12, 2, 16), 0.0562, 0.3292),
-        ((35, 14, 0, 1), 0.1461, 0.4175),
-        ((2, 97, 1, 0), 0.8721, 0.9854),
-        ((0, 30, 0, 0), 0.8395, 1.0),
-        ((54, 0, 0, 0), -0.0664, 0.0664),
-        ((30, 0, 0, 24), -0.0358, 0.0358),
-    ],
-)
-def test_paired_rates_give_the_published_intervals(table, low, high):
-    assert paired.newcombe(*table) == pytest.approx((low, high), abs=5e-5)
-
-
-def test_the_airway_example_of_fagerland_lydersen_and_laake():
-    after = np.repeat([1.0, 0, 1, 0], [1, 1, 7, 12])
-    before = np.repeat([1.0, 1, 0, 0], [1, 1, 7, 12])
-    found = paired.estimate([(after, before)])
-    assert found.difference == pytest.approx(-0.2857, abs=5e-5)
-    assert found.interval == pytest.approx((-0.5069, -0.0256), abs=5e-5)
-    assert found.p_value == pytest.approx(0.0703, abs=5e-5)
-
-
-def test_fishers_count_for_darwins_maize():
-    """The Design of Experiments, section 21: 1,726 of the 32,768 flips are as extreme."""
-    eighths = np.array([49, -67, 8, 16, 6, 23, 28, 41, 14, 29, 56, 24, 75, 60, -48])
-    found = paired.estimate([(np.full(15, 0.5), 0.5 + eighths / 200)])
-    assert (found.p_value, found.test) == (pytest.approx(1726 / 32768), "exact sign-flip")
-
-
-@given(st.lists(st.lists(st.integers(-4, 4), min_size=1, max_size=4), min_size=1, max_size=3))
-def test_the_flip_test_equals_trying_every_flip(groups):
-    weighted = np.array([value * 12 // len(group) for group in groups for value in group])
-    sums = np.array(list(itertools.product((1, -1), repeat=len(weighted)))) @ weighted
-    p_value, _ = paired.sign_flip_test([Counter(value / 10 for value in each) for each in groups])
-    assert p_value == pytest.approx(np.mean(abs(sums) >= abs(weighted.sum())))
+def test_any_interval_agrees_with_its_test_and_mirrors_when_sides_swap(groups, repeats):
+    groups = [np.transpose(group * repeats) for group in groups]
+    found, swapped = estimate(*groups), estimate(*(group[::-1] for group in groups))
+    assert (found.low > 0 or found.high < 0) == (found.p_value < 0.05)
+    assert found.low - 1e-9 <= found.candidate - found.baseline <= found.high + 1e-9
+    assert (swapped.low, swapped.high) == pytest.approx((-found.high, -found.low), abs=1e-6)
+    assert swapped.p_value == pytest.approx(found.p_value, rel=1e-4)
 
 
 def test_many_fractional_scores_agree_with_the_t_test():
     rng = np.random.default_rng(1)
-    baseline = rng.uniform(0.3, 0.7, 3000)
-    candidate = baseline + rng.normal(0.002, 0.05, 3000)
-    found, expected = paired.estimate([(baseline, candidate)]), stats.ttest_rel(candidate, baseline)
-    assert found.test == "sampled sign-flip"
-    assert 0.01 < expected.pvalue < 0.5
-    assert found.p_value == pytest.approx(expected.pvalue, abs=0.02)
-    assert found.interval == pytest.approx(expected.confidence_interval(), abs=2e-4)
+    baseline, candidate = rng.random(20_000), rng.random(20_000) ** 0.98
+    found, expected = estimate((baseline, candidate)), stats.ttest_rel(candidate, baseline)
+    assert not found.exact
+    assert 0.001 < expected.pvalue < 0.5
+    assert found.p_value == pytest.approx(expected.pvalue, rel=0.1)
+    assert (found.low, found.high) == pytest.approx(expected.confidence_interval(), abs=1e-4)
 
 
-def test_a_small_steady_gain_is_not_rounded_away():
-    baseline = np.linspace(0.1, 0.9, 200)
-    found = paired.estimate([(baseline, baseline * 1.001)])
-    assert 2 / 2**200 <= found.p_value < 1e-20
-    assert 0 < found.interval[0] < found.difference < found.interval[1] < 0.001
+def test_a_small_steady_gain_must_outweigh_a_rare_failure_that_was_not_seen():
+    """A gain of 0.02 is undone by failing once in 50 episodes, which 30 would often miss."""
+    few, many = (estimate(([0.9] * size, [0.92] * size)) for size in (30, 300))
+    assert many.p_value < 0.05 < few.p_value
 
 
 def test_holm_gives_what_r_does():
-    assert paired.holm([0.01, 0.04, 0.03]) == pytest.approx([0.03, 0.06, 0.06])
-    assert paired.holm([0.6, 0.9]) == [1, 1]
-
-
-@pytest.mark.parametrize("digits", [1, 6])
-def test_the_bootstrap_agrees_with_scipy(digits):
-    rng = np.random.default_rng(2)
-    families = (rng.random(40) ** 3).round(digits), (rng.random(400) < 0.2).astype(float)
-    expected = stats.bootstrap(
-        families,
-        lambda one, other, axis: (one.mean(axis) + other.mean(axis)) / 2,
-        method="percentile",
-        random_state=rng,
-    )
-    found = bootstrap([Counter(each.tolist()) for each in families])
-    assert found == pytest.approx(expected.confidence_interval, abs=0.004)
-
-
-def test_an_unbroken_record_still_has_an_interval():
-    assert bootstrap([{1.0: 10}]) == pytest.approx(wilson(10, 10))
-
-
-@pytest.mark.proof
-@pytest.mark.parametrize("fractional", [False, True])
-@pytest.mark.parametrize("sizes", [(30,), (200,), (20, 150)])
-def test_equal_policies_are_seldom_told_apart(sizes, fractional):
-    rng = np.random.default_rng(3)
-
-    def group(size):
-        chances = np.tile(rng.beta(2, 2, size), (2, 1))
-        return tuple(rng.binomial(1000 if fractional else 1, chances) / (1000 if fractional else 1))
-
-    found = [paired.estimate([group(size) for size in sizes]) for _ in range(600)]
-    assert np.mean([each.p_value < 0.05 for each in found]) < 0.07
-    assert np.mean([each.interval[0] <= 0 <= each.interval[1] for each in found]) > 0.91
+    assert paired.holm(np.array([0.01, 0.04, 0.03])) == pytest.approx([0.03, 0.06, 0.06])
+    assert paired.holm(np.array([0.6, 0.9])).tolist() == [1, 1]

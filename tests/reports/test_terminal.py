@@ -14,7 +14,7 @@ def test_no_name_or_figure_is_cut_in_a_narrow_terminal(tmp_path, capsys, monkeyp
     summary_view.print_table(run)
     printed = capsys.readouterr().out
     assert max(map(len, printed.splitlines())) <= width
-    for whole in ("f/reach-v3", "11/11 (1 unscored)", "74.1% - 100.0%", "0.292 - 0.708", "0/0/0"):
+    for whole in ("f/reach-v3", "11/11 (1 unscored)", "73.9% - 100.0%", "0.251 - 0.749", "0/0/0"):
         assert whole in printed
     compared = command("compare", tmp_path)
     assert "\N{HORIZONTAL ELLIPSIS}" not in printed + compared

@@ -12,6 +12,7 @@ from kinitro.host.runtimes import RuntimeOptions, open_runtime
 from kinitro.host.showing.replay import View, film, require_actions
 from kinitro.host.workers.reopen import Reopened, reopen
 from kinitro.runs.entries import RunLike, entries_of, mismatches
+from kinitro.runs.output import replacing, subfolder
 from kinitro.runs.picking import file_stem, worth_watching
 from kinitro.runs.report.export import write_episodes, write_summary
 from kinitro.runs.report.page import Page
@@ -21,6 +22,8 @@ from kinitro.runs.video import jpeg, writing
 
 log = logging.getLogger("kinitro")
 _MAX_FPS = 40
+_VIDEOS = 6
+_NO_VIDEOS = "Videos are left out, since they show the scenes. --seeds or --videos N adds them."
 
 
 async def report_async(
@@ -29,7 +32,7 @@ async def report_async(
     out: str | os.PathLike[str] | None = None,
     csv: bool = False,
     seeds: bool = False,
-    videos: int = 6,
+    videos: int | None = None,
     size: str | int | None = None,
     cameras: Sequence[str] = (),
     entrants: Sequence[str] = (),
@@ -39,6 +42,13 @@ async def report_async(
     on_video: Callable[[int, int], None] | None = None,
 ) -> Path:
     """Write a report, and give its page's path. The arguments are `kinitro report`'s."""
+    if videos is None:
+        note = _NO_VIDEOS
+        videos = _VIDEOS if seeds or size is not None or cameras else 0
+        if not videos:
+            log.info(note)
+    else:
+        note = "Videos were turned off."
     if videos < 0:
         raise UsageError(f"videos cannot be negative, got {videos}")
     view = View(None if size is None else str(size), cameras, max_fps=_MAX_FPS)
@@ -49,16 +59,19 @@ async def report_async(
         log.warning("Nobody is ranked: %s. --vary %s permits it.", each.detail, each.name)
     if out is None:
         alone = len({entry.run for entry in entries}) == 1
-        out = entries[0].run.folder / "report" if alone else "report"
+        out = subfolder(entries[0].run.folder if alone else Path(), "report")
     path = Path(out) if Path(out).suffix.lower() == ".html" else Path(out, "index.html")
-    page = Page(path, standings_of(entries, ranked=not refused), found, seeds)
-    page.downloads = [page.link("episodes.csv"), page.link("summary.csv")] * csv
-    page.video_notes = ["The videos were not finished." if videos else "Videos were turned off."]
+    page = Page(path, standings_of(entries, ranked=not refused, seeds=seeds), found, seeds)
+    page.downloads = [page.link("episodes.csv"), page.link("summary.csv")] if csv else []
+    page.video_notes = ["The videos were not finished." if videos else note]
+    if videos:
+        page.place("videos/")  # Refuse a link there before anything is removed or written.
     with writing(path):
         page.clear()
         page.write()
         if csv:
-            write_episodes(page.place("episodes.csv"), entries, seeds)
+            as_given = sorted(page.standings, key=lambda each: entries.index(each.entry))
+            write_episodes(page.place("episodes.csv"), as_given, seeds)
             write_summary(page.place("summary.csv"), page.standings)
     if videos:
         try:
@@ -115,8 +128,8 @@ class _Crew:
         name = f"videos/{number:03}-{file_stem(run, stored)}"
         try:
             video = await film(run, stored, reopened, self._view, page.place(f"{name}.mp4"))
-            with writing(poster := page.place(f"{name}.jpg")):
-                poster.write_bytes(jpeg(video.last_frame))
+            with writing(poster := page.place(f"{name}.jpg")), replacing(poster) as partial:
+                partial.write_bytes(jpeg(video.last_frame))
         except UsageError:
             raise  # A wrong camera or size, which the family's other episodes would refuse too.
         except KinitroError as error:

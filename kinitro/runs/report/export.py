@@ -1,42 +1,45 @@
 """A report's tables as CSV."""
 
 import csv
+import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 from typing import get_args
 
-import orjson
-
 from kinitro.errors import Blame, one_line
 from kinitro.results import UNSCORED_FAULTS
-from kinitro.runs.disclosure import names_a_seed, without_seed
-from kinitro.runs.entries import Entry
+from kinitro.runs.disclosure import Redaction
+from kinitro.runs.output import replacing
 from kinitro.runs.plan import family_of
 from kinitro.runs.report.standings import Standing
 
 _EPISODE_COLUMNS = (
     *("entrant", "episode", "env_id", "index", "privileged", "verifiable", "scored", "success"),
     *("score", "fault", "error", "timesteps", "total_reward", "seconds", "policy_seconds"),
-    *("trajectory_sha256", "metrics"),
+    *("trajectory_sha256", "metrics", "started_at", "ended_at", "fault_retries"),
 )
 _SUMMARY_COLUMNS = (
     *("entrant", "level", "name", "complete", "privileged", "verifiable", "planned", "scored"),
     *("successes", "success_rate", "success_low", "success_high"),
     *("mean_score", "score_low", "score_high", *(f"{blame}_faults" for blame in get_args(Blame))),
+    *("retried", "blind_rate", "families"),
 )
 
 
 def as_text(text: str) -> str:
     """So that no spreadsheet takes it for a formula."""
-    line = one_line(text)
-    return f"'{line}" if line.startswith(("=", "+", "-", "@")) else line
+    return _inert(one_line(text))
 
 
-def write_episodes(path: Path, entries: Sequence[Entry], seeds: bool) -> None:
+def _inert(text: str) -> str:
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
+def write_episodes(path: Path, standings: Sequence[Standing], seeds: bool) -> None:
     """A row for each planned episode, played or not."""
-    rows = chain.from_iterable(_episodes(entry, seeds) for entry in entries)
-    _write(path, [*_EPISODE_COLUMNS, *["seed"] * seeds], rows)
+    rows = chain.from_iterable(_episodes(each, seeds) for each in standings)
+    _write(path, (*_EPISODE_COLUMNS, "seed") if seeds else _EPISODE_COLUMNS, rows)
 
 
 def write_summary(path: Path, standings: Sequence[Standing]) -> None:
@@ -51,6 +54,7 @@ def write_summary(path: Path, standings: Sequence[Standing]) -> None:
             *(row.success_rate, *(row.success_interval or (None, None))),
             *(row.mean_score, *(row.score_interval or (None, None))),
             *row.faults.values(),
+            *(row.retried, row.blind_rate, row.families),
             *map(row.distinct.get, keys),
             *map(row.means.get, means),
         )
@@ -62,18 +66,21 @@ def write_summary(path: Path, standings: Sequence[Standing]) -> None:
 
 
 def _write(path: Path, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    path.parent.mkdir(exist_ok=True)
-    with path.open("w", newline="", encoding="utf-8") as file:
+    with replacing(path) as partial, partial.open("w", newline="", encoding="utf-8") as file:
         csv.writer(file).writerows(chain([columns], rows))
 
 
-def _episodes(entry: Entry, seeds: bool) -> Iterator[Sequence[object]]:
+def _episodes(standing: Standing, seeds: bool) -> Iterator[Sequence[object]]:
+    entry = standing.entry
     plan, label = entry.run.plan, as_text(entry.label)
     rows = entry.run.query(
         "SELECT position, seed, success, score, fault, error, timesteps, total_reward, time_taken, "
-        "json_extract(details, '$.seconds.policy'), trajectory_sha256, "
-        "json_extract(details, '$.metrics') FROM episodes WHERE position BETWEEN ? AND ? "
-        "ORDER BY position",
+        "trajectory_sha256, json_extract(details, '$.seconds.policy') AS policy_seconds, "
+        "json_extract(details, '$.metrics') AS metrics, "
+        "json_extract(details, '$.started_at') AS started_at, "
+        "json_extract(details, '$.ended_at') AS ended_at, "
+        "coalesce(json_extract(details, '$.fault_retries'), 0) AS fault_retries "
+        "FROM episodes WHERE position BETWEEN ? AND ? ORDER BY position",
         entry.positions,
     )
     row, position = next(rows, None), entry.positions[0]
@@ -82,15 +89,8 @@ def _episodes(entry: Entry, seeds: bool) -> Iterator[Sequence[object]]:
         marks = int(family.privileged), int(family.verifiable)
         for index in range(plan.episodes):
             cells: list[object] = [label, f"{shown}#{index}", shown, index, *marks]
-            if row is not None and row[0] == position:
-                _, seed, success, score, fault, error, *figures, sha256, metrics = row
-                cells += (0, None, None) if fault in UNSCORED_FAULTS else (1, success, score)
-                if not seeds:
-                    error, metrics = error and without_seed(error, seed), _seedless(metrics, seed)
-                # A family with a loop of its own writes the hash too.
-                if sha256 and not sha256.isalnum():
-                    sha256 = as_text(sha256)
-                cells += (fault, error and as_text(error), *figures, sha256, metrics)
+            if row is not None and row["position"] == position:
+                cells += _played(row, None if seeds else standing.redact)
                 row = next(rows, None)
             else:
                 cells += [0] + [None] * (len(_EPISODE_COLUMNS) - len(cells) - 1)
@@ -98,12 +98,21 @@ def _episodes(entry: Entry, seeds: bool) -> Iterator[Sequence[object]]:
             position += 1
 
 
-def _seedless(metrics: str | None, seed: int) -> str | None:
-    if metrics is None or not (names_a_seed(metrics) or str(seed) in metrics):
-        return metrics
-    kept = {
-        name: value
-        for name, value in orjson.loads(metrics).items()
-        if not names_a_seed(name) and str(seed) not in str(value)
-    }
-    return orjson.dumps(kept).decode()
+def _played(row: sqlite3.Row, redact: Redaction | None) -> list[object]:
+    """Return the cells from `scored` on. With `redact`, none of them describes the scene."""
+    if redact:
+        # Metrics can hold the solution. A reward or a hash would confirm a guess at the scene.
+        error = row["error"] and redact(row["error"], row["seed"])
+        reward = sha256 = metrics = None
+    else:
+        error, reward = row["error"], row["total_reward"]
+        sha256, metrics = row["trajectory_sha256"], row["metrics"]
+    unscored = row["fault"] in UNSCORED_FAULTS
+    cells = [
+        *((0, None, None) if unscored else (1, row["success"], row["score"])),
+        *(row["fault"], error and one_line(error), row["timesteps"], reward),
+        *(row["time_taken"], row["policy_seconds"]),
+        *(sha256, metrics, row["started_at"], row["ended_at"], row["fault_retries"]),
+    ]
+    # A family with a loop of its own, or whoever sent the run, may have written any of them.
+    return [_inert(cell) if isinstance(cell, str) else cell for cell in cells]

@@ -4,14 +4,17 @@ import importlib.metadata
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import reduce
 from pathlib import Path
 
 import jinja2
 
 from kinitro.errors import UsageError, one_line
 from kinitro.runs import wording
-from kinitro.runs.disclosure import shown_option, without_seed
+from kinitro.runs.blind import blind_notes
+from kinitro.runs.disclosure import shown_option
 from kinitro.runs.entries import Mismatch
+from kinitro.runs.output import replacing, subfolder
 from kinitro.runs.report.standings import Standing
 from kinitro.runs.summary import Level
 
@@ -24,7 +27,7 @@ _TEMPLATES = jinja2.Environment(
     lstrip_blocks=True,
 )
 _TEMPLATES.globals |= {"words": wording, "shown_option": shown_option}
-_TEMPLATES.filters |= {"one_line": one_line, "without_seed": without_seed}
+_TEMPLATES.filters |= {"one_line": one_line}
 
 
 @dataclass
@@ -36,6 +39,11 @@ class Page:
     downloads: list[str] = field(default_factory=list)
     video_notes: list[str] = field(default_factory=list)
 
+    def __post_init__(self) -> None:
+        # Now, since a run may go on while its videos are made.
+        runs = dict.fromkeys(each.entry.run for each in self.standings)
+        self.results_hashes = {run: run.results_sha256() for run in runs}
+
     def link(self, name: str) -> str:
         """Where a file of this report goes, from the page's folder."""
         if self.path.name == "index.html":
@@ -43,7 +51,8 @@ class Page:
         return f"{re.sub(r'[^A-Za-z0-9_-]', '_', self.path.stem)}_files/{name}"
 
     def place(self, name: str) -> Path:
-        return self.path.parent / self.link(name)
+        *folders, file = self.link(name).split("/")
+        return reduce(subfolder, folders, self.path.parent) / file
 
     def clear(self) -> None:
         """Remove the files of an earlier report here, which may hold seeds. Leave all others."""
@@ -57,7 +66,7 @@ class Page:
             self.place(name).unlink(missing_ok=True)
 
     def write(self) -> None:
-        runs = list(dict.fromkeys(each.entry.run for each in self.standings))
+        runs = list(self.results_hashes)
         rows = [row for each in self.standings for row in each.rows.values()]
         families: dict[str, dict[str, None]] = {}
         for name, family in (item for run in runs for item in run.plan.families.items()):
@@ -72,8 +81,10 @@ class Page:
             runs=runs,
             families=families,
             tasks=tasks,
+            any_blind=any(row.blind_rate is not None for row in rows),
+            blind_notes=dict.fromkeys(note for run in runs for note in blind_notes(run.plan)),
             partial_credit=any(row.mean_score != row.success_rate for row in rows),
             version=importlib.metadata.version("kinitro"),
         )
-        self.path.parent.mkdir(parents=True, exist_ok=True)
-        self.path.write_text(html, encoding="utf-8")
+        with replacing(self.path) as partial:
+            partial.write_text(html, encoding="utf-8")

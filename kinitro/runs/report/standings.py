@@ -8,10 +8,16 @@ from typing import NamedTuple
 import numpy as np
 
 from kinitro.runs.comparison import Matchup, match
-from kinitro.runs.disclosure import CommonError, common_errors
+from kinitro.runs.disclosure import (
+    CommonError,
+    Redaction,
+    common_errors,
+    scene_redaction,
+    seed_redaction,
+)
 from kinitro.runs.entries import Entry
 from kinitro.runs.store import SCORED, StoredEpisode
-from kinitro.runs.summary import Level, SummaryRow
+from kinitro.runs.summary import Level, SummaryRow, read_summary
 
 _ERRORS_SHOWN = 8
 
@@ -47,6 +53,8 @@ class Standing:
     rows: dict[tuple[Level, str], SummaryRow]
     latency: Latency | None
     errors: list[CommonError]
+    redact: Redaction
+    """For its error messages on the page."""
     rank: int | None = None
     lead: Matchup | None = None
     """Over the entrant ranked next."""
@@ -54,20 +62,23 @@ class Standing:
 
     @property
     def headline(self) -> SummaryRow:
-        """With one family, its row: the same rate as overall, with Wilson's interval."""
-        first, *others = self.entry.run.plan.families
-        return self.rows[("overall", "overall") if others else ("family", first)]
+        return self.rows["overall", "overall"]
 
 
-def standings_of(entries: Sequence[Entry], ranked: bool) -> list[Standing]:
+def standings_of(entries: Sequence[Entry], ranked: bool, seeds: bool) -> list[Standing]:
     """An entrant with unscored episodes gets no rank: they might have moved it anywhere."""
-    summaries = {run: run.summary() for run in {entry.run for entry in entries}}
+    runs = {entry.run for entry in entries}
+    summaries = {run: read_summary(run.plan, run.query) for run in runs}
+    # Even disclosed seeds are redacted from the page's messages, so that like ones fall together.
+    redactions = {run: seed_redaction(run) if seeds else scene_redaction(run) for run in runs}
+    errors = {run: common_errors(run, redactions[run]) for run in runs}
     standings = [
         Standing(
             entry,
             {(r.level, r.name): r for r in summaries[entry.run] if r.entrant == entry.entrant},
             _latency(entry),
-            common_errors(entry.run, _ERRORS_SHOWN, entry.entrant),
+            [e for e in errors[entry.run] if e.example.entrant == entry.entrant][:_ERRORS_SHOWN],
+            redactions[entry.run],
         )
         for entry in entries
     ]
@@ -83,7 +94,7 @@ def standings_of(entries: Sequence[Entry], ranked: bool) -> list[Standing]:
         for above, below in pairwise(complete)
         if above.entry.outcomes.keys() & below.entry.outcomes.keys()
     ]
-    leads = match(((below.entry, above.entry) for above, below in neighbours), ["overall"])
+    leads = match([(below.entry, above.entry) for above, below in neighbours], ["overall"])
     for (above, _), lead in zip(neighbours, leads, strict=True):
         above.lead = lead
     return standings
