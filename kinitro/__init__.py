@@ -12,6 +12,7 @@ __all__ = [
     "compare",
     "evaluate",
     "evaluate_async",
+    "export",
     "record_demos",
     "record_demos_async",
     "replay",
@@ -28,10 +29,11 @@ if TYPE_CHECKING:
     from kinitro.host.policies.entrants import Entrant
     from kinitro.host.runtimes import RuntimeOptions
     from kinitro.host.scoring.evaluation import evaluate, evaluate_async
+    from kinitro.host.scoring.older_runs import compare
     from kinitro.host.scoring.verify import verify, verify_async
     from kinitro.host.showing.replay import replay, replay_async
     from kinitro.host.showing.report import report, report_async
-    from kinitro.runs.comparison import compare
+    from kinitro.runs.exporting import export
     from kinitro.runs.store import Run
 else:
     # Workers carry this file without the host's modules, and `kinitro --help` needs none.
@@ -43,7 +45,8 @@ else:
         RuntimeOptions="host.runtimes",
         verify="host.scoring.verify",
         verify_async="host.scoring.verify",
-        compare="runs.comparison",
+        compare="host.scoring.older_runs",
+        export="runs.exporting",
         record_demos="host.demos.recording",
         record_demos_async="host.demos.recording",
         replay="host.showing.replay",

@@ -12,6 +12,19 @@ from kinitro.spec import Spec
 PROTOCOL_VERSION = 1
 """Of the worker protocol. `/health` reports it."""
 
+STAGED_FILES_DIGEST = "kinitro-files.sha256"
+"""Where a staged context keeps the digest of the family's own files, beside `env.py`."""
+
+SERVER_PACKAGES = frozenset(
+    {
+        *("annotated-doc", "annotated-types", "anyio", "click", "fastapi", "h11", "httptools"),
+        *("idna", "msgpack", "opentelemetry-api", "orjson", "pydantic", "pydantic-core"),
+        *("sniffio", "starlette", "typing-extensions", "typing-inspection", "uvicorn"),
+        "websockets",
+    }
+)
+"""These only carry a worker's messages, so their versions are no part of a family's identity."""
+
 UNSCORED_FAULTS: tuple[Blame, ...] = ("environment", "platform")
 """Those that are not the policy's doing. They are retried, and never count."""
 
@@ -104,6 +117,22 @@ class Machine(BaseModel):
     packages: dict[str, str]
 
 
+class BehaviourVersions(BaseModel):
+    """Versions of the platform's parts that decide an episode. The defaults are 0.1.0's."""
+
+    model_config = ConfigDict(frozen=True)
+
+    episode_loop: int = 1
+    renderer: int = 1
+
+
+BEHAVIOUR = BehaviourVersions(episode_loop=1, renderer=1)
+"""Raise one when the same actions give another observation, trajectory or score.
+
+Runs from before and after then cannot be compared. `tests/golden` fails until it is raised.
+"""
+
+
 class WorkerHealth(BaseModel):
     """A worker's answer to `/health`."""
 
@@ -112,6 +141,8 @@ class WorkerHealth(BaseModel):
     staged: StagedFamily
     platform_loop: bool = Field(description="False for a hand-written `evaluate()`.")
     machine: Machine
+    behaviour: BehaviourVersions = BehaviourVersions()
+    files_digest: str | None = Field(default=None, description="Of the family's own files.")
     file_options: list[str] = Field(description="The options whose values travel by content.")
     slots: int = Field(description="Calls that it runs at once. More wait their turn.")
     busy: int

@@ -8,9 +8,11 @@ from typing import Annotated
 import typer
 
 from kinitro.cli import demos, deploy, deploy_policy, doctor, env, evaluate, miner, runs, verify
+from kinitro.cli.repeats import StrictGroup
 
 # Plain help, since Rich's takes longer to import than all the rest.
 app = typer.Typer(
+    cls=StrictGroup,
     help="Score robot policies in containerised simulators.",
     no_args_is_help=True,
     add_completion=False,
@@ -23,6 +25,7 @@ app.add_typer(env.app, name="env")
 miner.app.command("deploy")(deploy_policy.deploy)
 app.add_typer(miner.app, name="miner")
 app.command("verify")(verify.verify)
+app.command("export")(verify.export)
 app.add_typer(runs.app)
 app.command("demos")(demos.demos)
 app.add_typer(deploy.app, name="deploy")

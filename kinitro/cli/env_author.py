@@ -110,7 +110,10 @@ def _show(report: "CheckReport") -> None:
 def golden(
     runtime: "RuntimeOptions",
     family: FamilyName,
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="Keep it under version control.")],
+    file: Annotated[
+        Path | None,
+        typer.Argument(metavar="[FILE]", help="By default, golden.json in the family's folder."),
+    ] = None,
     write: Annotated[
         bool, typer.Option("--write", help="Record them. A change needs a higher version.")
     ] = False,
@@ -118,8 +121,9 @@ def golden(
     """Compare each id's trajectories with those recorded in FILE."""
     from kinitro.cli.terminal import run_until_signal
     from kinitro.errors import one_line
-    from kinitro.host.authoring.golden import measure, read_golden
+    from kinitro.host.authoring.golden import default_file, measure, read_golden
 
+    file = file or default_file(family)
     recorded = None if write else read_golden(file)
     now = run_until_signal(measure(family, runtime))
     for env_id, reason in now.skipped.items():
@@ -144,9 +148,12 @@ def debug(
     import tempfile
 
     from kinitro.host.authoring.failures import last_failure
+    from kinitro.host.families.trust import require_own
     from kinitro.runs.store import Run
 
-    family, failure = last_failure(Run(run), episode, folders or ())
+    opened = Run(run)
+    family, failure = last_failure(opened, episode, folders or ())
+    require_own(opened.path, family, folders or ())
     with tempfile.TemporaryFile() as file:
         file.write(failure.model_dump_json().encode())
         file.seek(0)

@@ -59,10 +59,14 @@ Gpus = Annotated[
 BuildArgs = Annotated[
     list[str] | None, typer.Option("--build-arg", metavar="KEY=VALUE", help="For the Dockerfile.")
 ]
-RunFolder = Annotated[Path, typer.Argument(metavar="RUN", help="A run's folder.")]
+RunFolder = Annotated[
+    Path, typer.Argument(metavar="RUN", help="A run's folder, or an exported file.")
+]
 FamilyFolders = Annotated[
     list[str] | None,
-    typer.Option("--family", metavar="FOLDER", help="Of a family outside ./environments."),
+    typer.Option(
+        "--family", metavar="FOLDER", help="Of a family that Kinitro does not find or trust."
+    ),
 ]
 EnvOptions = Annotated[
     list[str] | None,

@@ -81,18 +81,21 @@ class Entry:
         return marks
 
 
+def open_runs(runs: RunLike | Sequence[RunLike]) -> list[Run]:
+    given = [runs] if isinstance(runs, Run | str | os.PathLike) else runs
+    if not given:
+        raise UsageError("no run was given")
+    return [run if isinstance(run, Run) else Run(run) for run in given]
+
+
 def entries_of(runs: RunLike | Sequence[RunLike], names: Sequence[str] = ()) -> list[Entry]:
     """Every entrant of each run, or those in `names`, in that order."""
-    given = [runs] if isinstance(runs, Run | str | os.PathLike) else runs
-    opened = [run if isinstance(run, Run) else Run(run) for run in given]
-    if not opened:
-        raise UsageError("no run was given")
-    found = [(run, entrant) for run in opened for entrant in run.plan.entrants]
+    found = [(run, entrant) for run in open_runs(runs) for entrant in run.plan.entrants]
     uses = Counter(entrant for _, entrant in found)
     taken: Counter[str] = Counter()
     entries = []
     for run, entrant in found:
-        label = one_line(entrant if uses[entrant] == 1 else f"{run.folder.name}:{entrant}")
+        label = one_line(entrant if uses[entrant] == 1 else f"{run.path.name}:{entrant}")
         taken[label] += 1
         entries.append(Entry(run, entrant, label + f" ({taken[label]})" * (taken[label] > 1)))
     chosen = []
@@ -125,7 +128,7 @@ def mismatches(entries: Sequence[Entry], vary: Iterable[str] = ()) -> list[Misma
     found: dict[str, Mismatch] = {}
     for one, other in combinations(runs, 2):
         for name, detail in _differences(one.plan, other.plan):
-            where = f"{one.folder.name} and {other.folder.name}"
+            where = f"{one.path.name} and {other.path.name}"
             text = one_line(f"{where} differ in {detail}")
             found.setdefault(name, Mismatch(name, text, name in permitted))
     return list(found.values())
@@ -154,16 +157,14 @@ def _terms(plan: Plan, beside: Plan, families: Iterable[str]) -> dict[tuple[str,
         ("images", "whether images were sent"): plan.images,
     }
     for name in families:
-        family = plan.families[name]
-        facts = family.metadata
-        build = family.build(beside.families[name])
-        terms |= {("version", f"{name} {key}"): value for key, value in build.items()}
-        terms |= {(key, f"{name} option {key}"): value for key, value in family.options.items()}
+        family, other = plan.families[name], beside.families[name]
+        options = family.options_beside(other)
+        action, warmup = plan.deadlines(name)
+        terms |= {("version", f"{name} {key}"): each for key, each in family.build(other).items()}
+        terms |= {(key, f"{name} option {key}"): value for key, value in options.items()}
         terms |= {
             ("max-steps", f"{name} horizon"): plan.horizon(name),
-            ("deadlines", f"{name} action deadline"): plan.action_timeout
-            or (facts and facts.deadlines.action),
-            ("deadlines", f"{name} warm-up deadline"): plan.warmup_timeout
-            or (facts and facts.deadlines.warmup),
+            ("deadlines", f"{name} action deadline"): action,
+            ("deadlines", f"{name} warm-up deadline"): warmup,
         }
     return terms

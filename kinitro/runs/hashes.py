@@ -28,8 +28,7 @@ class Withheld(NamedTuple):
 
     rank: int
     """Its place in the whole run's list of entrants, from 0."""
-    name: str
-    source_sha256: str
+    entrant_sha256: str
     results_sha256: str
 
 
@@ -48,35 +47,37 @@ def _sha256(values: Iterable[Any]) -> str:
     return total.hexdigest()
 
 
-def hash_source(seed: str, source: str) -> str:
-    """Hash an entrant's URL or file name. The seed keeps outsiders from testing guesses."""
-    return _sha256([seed, source])
+def hash_entrant(seed: str, name: str, source: str) -> str:
+    """Hash who an entrant is: its name, and its URL or file."""
+    return _sha256([seed, name, source])
 
 
 def hash_plan(row: sqlite3.Row, withheld: Sequence[Withheld]) -> str:
     """Hash the row of the table `run`."""
     plan = orjson.loads(row["plan"])
-    entrants = [(name, hash_source(row["seed"], each)) for name, each in plan["entrants"].items()]
+    entrants = [hash_entrant(row["seed"], *each) for each in plan["entrants"].items()]
     for other in withheld:
-        entrants.insert(other.rank, (other.name, other.source_sha256))
+        entrants.insert(other.rank, other.entrant_sha256)
     facts = (row[name] for name in ("seed", "seed_sha256", "kinitro_version", "created"))
     return _sha256(["plan", plan | {"entrants": entrants}, *facts])
 
 
-def hash_entrants(database: sqlite3.Connection, entrants: int, each: int) -> list[str]:
+def row_range(rank: int, entrants: int, each: int) -> tuple[int, int]:
+    """Give an entrant's first and last position. Rows outside the plan go with the nearest."""
+    first = rank * each
+    return first if rank else _LOWEST, first + each - 1 if rank < entrants - 1 else _HIGHEST
+
+
+def hash_rows(database: sqlite3.Connection, entrants: int, each: int) -> list[str]:
     """Hash the rows of each of `entrants`, who have `each` planned episodes."""
 
     def rows(rank: int) -> Iterable[Any]:
-        first = rank * each
-        # Rows outside the plan count too, with the nearest entrant.
-        low = first if rank else _LOWEST
-        high = first + each - 1 if rank < entrants - 1 else _HIGHEST
         for table, columns in _HASHED.items():
             yield table
             found = database.execute(
                 f"SELECT position - ?, {columns} FROM {table} "
                 "WHERE position BETWEEN ? AND ? ORDER BY position, rowid",
-                [first, low, high],
+                [rank * each, *row_range(rank, entrants, each)],
             )
             yield from map(tuple, found)
 

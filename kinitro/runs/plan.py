@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt
 
 from kinitro.metadata import Metadata, Seconds
-from kinitro.results import Machine
+from kinitro.results import SERVER_PACKAGES, BehaviourVersions, Machine
 
 MAX_EPISODES = 10_000_000
 
@@ -68,6 +68,14 @@ class FamilyRecord(_Frozen):
     image: str | None = Field(description="The image's id, if it ran in one.")
     metadata: Metadata | None
     machine: Machine | None
+    behaviour: BehaviourVersions = BehaviourVersions()
+    files_digest: str | None = Field(
+        default=None, description="Of the family's own files. Runs up to 0.2.1 lack it."
+    )
+    golden: bool | None = Field(
+        default=None, description="Whether it held to golden trajectories. None up to 0.2.1."
+    )
+    default_options: list[str] = Field(default=[], description="Those left at their defaults.")
 
     @property
     def version(self) -> int | None:
@@ -81,17 +89,40 @@ class FamilyRecord(_Frozen):
     def privileged(self) -> bool:
         return bool(self.options.get("privileged"))
 
+    def horizon(self, max_steps: int | None) -> int | None:
+        own = self.metadata.max_timesteps if self.metadata else None
+        return min(filter(None, [max_steps, own]), default=None)
+
     def build(self, beside: "FamilyRecord") -> dict[str, Any]:
-        """What must be the same as in `beside` for trajectories to be promised equal.
+        """List what must be the same as in `beside` for trajectories to be promised equal.
 
         An image may leave out a pinned package that nothing imports, so only shared ones count.
         """
         ours, theirs = (each.machine.packages if each.machine else {} for each in (self, beside))
+        shared = sorted(ours.keys() & theirs.keys() - SERVER_PACKAGES)
         return {
             "version": self.version,
-            "content": self.digest or self.image,
+            "episode loop version": self.behaviour.episode_loop,
+            "renderer version": self.behaviour.renderer,
+            **self._content(beside),
             "architecture": self.machine and self.machine.architecture,
-            **{f"package {name}": pin for name, pin in ours.items() if name in theirs},
+            **{f"package {name}": ours[name] for name in shared},
+        }
+
+    def _content(self, beside: "FamilyRecord") -> dict[str, str | None]:
+        # An older run does not say whether there were golden trajectories, so the newer decides.
+        if {self.golden, beside.golden} - {None} == {True}:
+            return {}
+        if self.files_digest and beside.files_digest:
+            return {"files": self.files_digest}
+        return {"content": self.digest or self.image}
+
+    def options_beside(self, beside: "FamilyRecord") -> dict[str, Any]:
+        """List its options, less those that only it has and that were left at their defaults."""
+        return {
+            name: value
+            for name, value in self.options.items()
+            if name in beside.options or name not in self.default_options
         }
 
 
@@ -122,11 +153,28 @@ class Plan(_Frozen):
     def privileged(self) -> bool:
         return any(family.privileged for family in self.families.values())
 
+    def problem(self) -> str | None:
+        """Say what is wrong with a stored plan that no `kinitro eval` could have made."""
+        if not 1 <= self.size <= MAX_EPISODES:
+            return f"its plan has {self.size:,} episodes"
+        if len(set(self.env_ids)) < len(self.env_ids):
+            return "its plan lists an id twice"
+        for name, family in self.families.items():
+            if not family.env_ids or {family_of(each) for each in family.env_ids} != {name}:
+                return f"the ids of {name} in its plan are not that family's"
+        return None
+
     def horizon(self, family: str) -> int | None:
         """The most steps that an episode may take. `max_steps` only ever shortens it."""
-        facts = self.families[family].metadata
-        return min(
-            filter(None, [self.max_steps, facts.max_timesteps if facts else None]), default=None
+        return self.families[family].horizon(self.max_steps)
+
+    def deadlines(self, family: str) -> tuple[float | None, float | None]:
+        """Give the seconds in force for an action and for warm-up: as given, or the family's."""
+        if (facts := self.families[family].metadata) is None:
+            return self.action_timeout, self.warmup_timeout
+        return (
+            self.action_timeout or facts.deadlines.action,
+            self.warmup_timeout or facts.deadlines.warmup,
         )
 
     def position(self, slot: Slot) -> int:
@@ -148,9 +196,6 @@ class Plan(_Frozen):
             "--episodes": self.episodes,
             "--policy": list(self.entrants),
             "environments": self.env_ids,
-            "--max-steps": self.max_steps,
-            "--action-timeout": self.action_timeout,
-            "--warmup-timeout": self.warmup_timeout,
             "images": self.images,
         }
         terms |= {
@@ -159,9 +204,18 @@ class Plan(_Frozen):
             if name in beside.entrants
         }
         for name, family in self.families.items():
-            terms |= {f"{name} option {key}": value for key, value in family.options.items()}
-            build = family.build(beside.families.get(name, family))
-            terms |= {f"{name} {key}": value for key, value in build.items()}
+            if (other := beside.families.get(name)) is None:
+                continue
+            # Limits are those in force, since a default may differ between releases.
+            action, warmup = self.deadlines(name)
+            own = {
+                "--max-steps": self.horizon(name),
+                "--action-timeout": action,
+                "--warmup-timeout": warmup,
+                **{f"option {key}": value for key, value in family.options_beside(other).items()},
+                **family.build(other),
+            }
+            terms |= {f"{name} {key}": value for key, value in own.items()}
         return terms
 
 

@@ -29,13 +29,14 @@ CREATE TABLE actions (
     actions BLOB NOT NULL          -- a JSON list, compressed with zlib
 );
 
--- The content of options that name a file. A folder is a zip.
+-- The content of options that name a file. A folder is a zip. An export adds policy mappings.
 CREATE TABLE files (
     sha256 TEXT PRIMARY KEY,
     content BLOB NOT NULL
 );
 
--- Every attempt that ended in an environment or platform fault.
+-- Every attempt that ended in an environment or platform fault, and each policy fault that
+-- --retry-faults played again.
 CREATE TABLE failed_attempts (
     id INTEGER PRIMARY KEY,
     position INTEGER NOT NULL,

@@ -1,6 +1,7 @@
-"""A run folder, opened for reading."""
+"""A stored run, opened for reading."""
 
 import hashlib
+import json
 import os
 import sqlite3
 import zlib
@@ -10,20 +11,21 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import orjson
-from pydantic import ValidationError
+from pydantic import TypeAdapter, ValidationError
 
-from kinitro.errors import KinitroError, UsageError, first_problem
+from kinitro.errors import KinitroError, UsageError, first_problem, one_line
 from kinitro.results import Details, EpisodeResult, RecordedAction
-from kinitro.runs.hashes import Withheld, hash_entrants, hash_plan, hash_results
+from kinitro.runs.file_format import require_format, unpacked
+from kinitro.runs.hashes import Withheld, hash_plan, hash_results, hash_rows
 from kinitro.runs.plan import Plan, Slot
 from kinitro.runs.summary import KEYS_QUERY, TOTALS_QUERY, Key, SummaryRow, Tally, Total, summarise
 
 DATABASE = "run.sqlite"
-FORMAT_VERSION = 1
-APPLICATION_ID = int.from_bytes(b"KNTR")
 DETAIL_COLUMNS = ("env_id", "seed", "fault", "timesteps", "total_reward", "trajectory_sha256")
 SCORED = "coalesce(fault, 'policy') = 'policy'"
 """The SQL test for an episode that counts."""
+_JSON_OBJECT = TypeAdapter(dict[str, Any])
+_WITHHELD = TypeAdapter(list[Withheld])
 
 
 class StoredEpisode(NamedTuple):
@@ -39,37 +41,49 @@ def explained(folder: Path) -> Iterator[None]:
     except (sqlite3.Error, OSError, zlib.error, orjson.JSONDecodeError) as error:
         raise KinitroError(f"the run in {folder} cannot be used: {error}") from error
     except ValidationError as error:
-        raise KinitroError(f"the run in {folder} is damaged: {first_problem(error)}") from error
+        raise _damaged(folder, first_problem(error)) from error
+
+
+def _damaged(path: Path, problem: str) -> KinitroError:
+    return KinitroError(f"the run in {path} is damaged: {one_line(problem)}")
 
 
 class Run:
-    """Holds no file open, so it can be kept, and read while the run goes on."""
+    """A run's folder, or a file that `export` wrote.
+
+    It holds no file open, so it can be kept, and read while the run goes on.
+    """
 
     def __init__(self, folder: str | os.PathLike[str]) -> None:
-        self.folder = Path(folder).absolute()
-        if not (self.folder / DATABASE).is_file():
-            raise UsageError(f"{folder} is not a run folder: it has no {DATABASE}")
-        [(application, version)] = self.query(
-            "SELECT * FROM pragma_application_id, pragma_user_version"
-        )
-        if application != APPLICATION_ID:
-            raise KinitroError(f"{self.folder / DATABASE} was not written by kinitro")
-        if version != FORMAT_VERSION:
-            raise KinitroError(
-                f"the run in {folder} has format {version}, and this kinitro reads "
-                f"format {FORMAT_VERSION}; upgrade kinitro"
+        given = Path(folder).absolute()
+        self.path = given.parent if given.name == DATABASE and given.is_file() else given
+        """The run's folder, or the exported file."""
+        exported = self.path.is_file()
+        self.database = self.path if exported else self.path / DATABASE
+        self.folder = given.with_name(f"{given.stem}-files") if exported else self.path
+        """Where its videos and its report go by default."""
+        if not self.database.is_file():
+            raise UsageError(
+                f"{folder} is not a run folder or an exported run: it has no {DATABASE}"
             )
-        with explained(self.folder):
-            if not (rows := list(self.query("SELECT * FROM run"))):
-                raise KinitroError(f"the run in {folder} is damaged: it has no plan")
-            self.plan = Plan.model_validate(
-                orjson.loads(rows[0]["plan"]) | {"seed": rows[0]["seed"]}
+        with self.snapshot() as database:
+            tables = require_format(database, self.database)
+            rows = database.execute("SELECT * FROM run LIMIT 2").fetchall()
+            if len(rows) != 1:
+                raise _damaged(self.path, "it has two plans" if rows else "it has no plan")
+            self._row = rows[0]
+            plan = _JSON_OBJECT.validate_python(orjson.loads(self._row["plan"]))
+            self.plan = Plan.model_validate(plan | {"seed": self._row["seed"]})
+            others = "SELECT * FROM withheld ORDER BY rank"
+            self.withheld = _WITHHELD.validate_python(
+                list(map(tuple, database.execute(others))) if "withheld" in tables else []
             )
-        self.commitment: str = rows[0]["seed_sha256"]
-        self.created: str = rows[0]["created"]
-        self.kinitro_version: str = rows[0]["kinitro_version"]
-        self._row = rows[0]
-        self.withheld: list[Withheld] = []
+            """In one entrant's export, the hashes of the other entrants."""
+        if problem := self.plan.problem():
+            raise _damaged(self.path, problem)
+        self.commitment = str(self._row["seed_sha256"])
+        self.created = str(self._row["created"])
+        self.kinitro_version = str(self._row["kinitro_version"])
 
     def query(
         self, sql: str, parameters: Sequence[Any] | dict[str, Any] = ()
@@ -80,9 +94,11 @@ class Run:
     @contextmanager
     def snapshot(self) -> Iterator[sqlite3.Connection]:
         """Open a read-only connection whose queries all see the run at one moment."""
-        address = f"{(self.folder / DATABASE).as_uri()}?mode=ro"
-        with explained(self.folder), closing(sqlite3.connect(address, uri=True)) as database:
+        address = f"{self.database.as_uri()}?mode=ro"
+        with explained(self.path), closing(sqlite3.connect(address, uri=True)) as database:
             database.row_factory = sqlite3.Row
+            # The file may be a stranger's.
+            database.executescript("PRAGMA trusted_schema = OFF; PRAGMA cell_size_check = ON")
             database.execute("BEGIN")
             yield database
 
@@ -95,8 +111,13 @@ class Run:
         """Hash the plan and all that is stored so far. It is as safe to publish as the plan's."""
         entrants = len(self.plan.entrants)
         with self.snapshot() as database:
-            hashes = hash_entrants(database, entrants, self.plan.size // entrants)
+            hashes = hash_rows(database, entrants, self.plan.size // entrants)
         return hash_results(self.plan_sha256, hashes, self.withheld)
+
+    def corruption(self) -> str | None:
+        """Check SQLite's own structures, which could show two queries different rows."""
+        [(verdict,)] = self.query("PRAGMA integrity_check(1)")
+        return None if verdict == "ok" else str(verdict)
 
     def concurrency(self) -> dict[str, int]:
         """Find the most episodes that each entrant's server had at once, where that is recorded."""
@@ -129,7 +150,7 @@ class Run:
         for row in self.query(
             f"SELECT * FROM episodes WHERE {where} ORDER BY position", parameters
         ):
-            with explained(self.folder):
+            with explained(self.path):
                 yield _from_row(row)
 
     def episode(self, position: int) -> StoredEpisode:
@@ -141,8 +162,10 @@ class Run:
         for row in self.query("SELECT * FROM episodes ORDER BY position"):
             record: StoredEpisode | KinitroError
             try:
-                with explained(self.folder):
+                with explained(self.path):
                     record = _from_row(row)
+                if problem := _ambiguity(row):
+                    record = _damaged(self.path, problem)
             except KinitroError as error:
                 record = error
             yield row["position"], record
@@ -153,23 +176,24 @@ class Run:
     def actions(self, position: int) -> list[RecordedAction] | None:
         """None if the episode has no record of them."""
         rows = list(self.query("SELECT actions FROM actions WHERE position = ?", [position]))
-        with explained(self.folder):
-            return orjson.loads(zlib.decompress(rows[0][0])) if rows else None
+        with explained(self.path):
+            return orjson.loads(unpacked(rows[0][0])) if rows else None
 
     def failed_attempt(self, attempt: int) -> EpisodeResult:
         """By its id in the table `failed_attempts`, with its actions."""
         [(packed,)] = self.query("SELECT result FROM failed_attempts WHERE id = ?", [attempt])
-        with explained(self.folder):
-            return EpisodeResult.model_validate_json(zlib.decompress(packed))
+        with explained(self.path):
+            return EpisodeResult.model_validate_json(unpacked(packed))
 
     def files(self, digests: Iterable[str]) -> dict[str, bytes]:
         """The content of file options as it was when the run began, by SHA-256."""
         contents = {}
         for digest in digests:
             rows = list(self.query("SELECT content FROM files WHERE sha256 = ?", [digest]))
-            if not rows or hashlib.sha256(rows[0][0]).hexdigest() != digest:
+            content = rows[0][0] if rows else None
+            if not isinstance(content, bytes) or hashlib.sha256(content).hexdigest() != digest:
                 raise KinitroError(f"the run's copy of file {digest[:12]} is edited or missing")
-            contents[digest] = rows[0][0]
+            contents[digest] = content
         return contents
 
     def summary(self) -> list[SummaryRow]:
@@ -190,8 +214,22 @@ class Run:
         )
 
 
+def _ambiguity(row: sqlite3.Row) -> str | None:
+    """Find a value that a summary's SQL would read one way, and Python another."""
+    if row["success"] not in (0, 1) or not isinstance(row["score"], float):
+        return "its success or its score is not stored as a number"
+    repeats = []
+
+    def note_repeats(pairs: list[tuple[str, Any]]) -> None:
+        repeats.append(len(dict(pairs)) < len(pairs))
+
+    json.loads(row["details"], object_pairs_hook=note_repeats)
+    return "its details hold a key twice" if any(repeats) else None
+
+
 def _from_row(row: sqlite3.Row) -> StoredEpisode:
-    details = orjson.loads(row["details"]) | {name: row[name] for name in DETAIL_COLUMNS}
+    details = _JSON_OBJECT.validate_python(orjson.loads(row["details"]))
+    details |= {name: row[name] for name in DETAIL_COLUMNS}
     result = EpisodeResult(
         task_name=f"robotics:{row['env_id']}",
         score=row["score"],

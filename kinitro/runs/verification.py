@@ -1,13 +1,15 @@
 """Judges a stored episode against the plan, and against its own replay."""
 
 import math
+import re
 from collections.abc import Iterator
 from typing import Any, Literal
 
-from pydantic import BaseModel, computed_field
+from pydantic import BaseModel, Field, computed_field
 
+from kinitro.errors import UsageError
 from kinitro.results import EpisodeResult, RecordedAction
-from kinitro.runs.plan import Plan, Slot
+from kinitro.runs.plan import FamilyRecord, Plan, Slot
 from kinitro.runs.store import StoredEpisode
 
 Verdict = Literal["edited", "missing", "cannot verify here", "unverifiable"]
@@ -30,6 +32,10 @@ class Verification(BaseModel):
     planned: int
     verified: int = 0
     findings: list[Finding] = []
+    plan_sha256: str = ""
+    results_sha256: str = ""
+    withheld_entrants: int = Field(default=0, description="Those that an export leaves out.")
+    differences: list[str] = Field(default=[], description="From the run's build to the one here.")
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -37,15 +43,53 @@ class Verification(BaseModel):
         return not self.findings and self.verified == self.planned
 
 
+def published_hash(flag: str, typed: str) -> str:
+    """Read a hash as people paste it: in either case, wrapped, or after `sha256:`."""
+    digits = "".join(typed.split()).lower().removeprefix("sha256:")
+    if not re.fullmatch(r"[0-9a-f]{64}", digits):
+        raise UsageError(f"{flag} takes all 64 hexadecimal digits of a hash, got {typed[:80]!r}")
+    return digits
+
+
 def departures_from_plan(plan: Plan, stored: StoredEpisode) -> Iterator[str]:
     """What is wrong with a record on any machine, with no replay."""
-    result = stored.result
+    result, extra = stored.result, stored.result.extra
     if not 0 <= stored.position < plan.size or plan.slot(stored.position) != stored.slot:
         yield "the plan has no such episode at that position"
-    elif result.extra.seed != plan.scene_seed(stored.slot):
-        yield "its seed does not follow from the run's seed"
-    if result.extra.fault and (result.score or result.success):
+        return
+    family = plan.families[stored.slot.family]
+    if extra.fault and (result.score or result.success):
         yield "it has both a fault and a score"
+    if extra.seed != plan.scene_seed(stored.slot):
+        yield "its seed does not follow from the run's seed"
+    if not family.verifiable:  # Its own loop reports the rest as it likes.
+        return
+    if extra.privileged != family.privileged:
+        yield "it and the plan disagree on whether the policy was sent the full state"
+    if extra.version != family.version:
+        yield f"it was played on version {extra.version}, and the plan says {family.version}"
+    if extra.crashed and extra.fault != "policy":
+        yield "it is said to break the simulator, and is not a policy fault"
+    if extra.outage and (not extra.fault or extra.timesteps):
+        yield "it is marked as an outage, but was played"
+
+
+def departures_from_family(plan: Plan, name: str, present: FamilyRecord) -> Iterator[Finding]:
+    """Check what the plan says of a family against the family that is installed."""
+    recorded = plan.families[name]
+    if "privileged" in present.options.keys() - recorded.options.keys():
+        yield Finding(verdict="edited", detail=f"the option privileged of {name} is gone")
+    # The digest covers the metadata and the platform's code, so these cannot honestly differ.
+    if recorded.digest == present.digest and (
+        (recorded.metadata, recorded.behaviour) != (present.metadata, present.behaviour)
+    ):
+        detail = f"the plan's metadata of {name} is not that of the content which it names"
+        yield Finding(verdict="edited", detail=detail)
+        return
+    here = present.horizon(plan.max_steps)
+    if plan.horizon(name) != here:
+        detail = f"the horizon of {name} was {plan.horizon(name)} and is now {here}"
+        yield Finding(verdict="cannot verify here", detail=detail)
 
 
 def departures_from_replay(
@@ -59,9 +103,9 @@ def departures_from_replay(
     if after.fault:
         yield f"its actions cannot be played: {replayed.error}"
         return
-    if exact and before.fault and after.finished:
+    if before.fault and after.finished:
         yield "it is marked as a policy fault, but its actions finish the episode"
-    pairs: dict[str, tuple[Any, Any]] = {}
+    pairs: dict[str, tuple[Any, Any]] = {"step count": (before.timesteps, len(actions))}
     if exact:
         if after.actions != actions:
             yield "its actions are not the ones that a simulator could have taken"

@@ -2,9 +2,11 @@
 
 import fcntl
 import importlib.metadata
+import logging
 import os
 import secrets
 import sqlite3
+import tempfile
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
@@ -13,21 +15,17 @@ from pathlib import Path
 
 import orjson
 
-from kinitro.errors import KinitroError, UsageError
+from kinitro.errors import KinitroError, UsageError, one_line
 from kinitro.results import EpisodeResult
+from kinitro.runs.file_format import create_tables, side_files
 from kinitro.runs.plan import Plan, Slot, commitment, differences
-from kinitro.runs.store import (
-    APPLICATION_ID,
-    DATABASE,
-    DETAIL_COLUMNS,
-    FORMAT_VERSION,
-    SCORED,
-    Run,
-    explained,
-)
+from kinitro.runs.store import DATABASE, DETAIL_COLUMNS, SCORED, Run, explained
 
+log = logging.getLogger("kinitro")
 FAULT_LOG = "faults.log"
+MAPPING_COPIES = f"mapping-{'[0-9a-f]' * 12}.json"
 _IN_COLUMNS = {*DETAIL_COLUMNS, "task_id", "actions"}
+_LIMITS = ("max_steps", "action_timeout", "warmup_timeout")
 
 
 def new_folder_name() -> Path:
@@ -80,8 +78,9 @@ class RunWriter:
                     "INSERT INTO failed_attempts (position, fault, result) VALUES (?, ?, ?)",
                     (self.run.plan.position(slot), result.extra.fault, packed),
                 )
-            (path := self.run.folder / FAULT_LOG).touch(mode=0o600)  # A log may quote a seed.
-            with path.open("a", encoding="utf-8") as file:
+            flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_NOFOLLOW
+            descriptor = os.open(self.run.folder / FAULT_LOG, flags, 0o600)  # It may quote a seed.
+            with os.fdopen(descriptor, "a", encoding="utf-8") as file:
                 file.write(f"=== {slot}, {slot.entrant}: {result.error}\n{log}\n")
 
     def last_failure(self, slot: Slot) -> EpisodeResult | None:
@@ -105,27 +104,54 @@ def open_for_writing(folder: Path, plan: Plan) -> Iterator[RunWriter]:
         with explained(folder):
             stack.enter_context(_exclusive(folder))
             if not (folder / DATABASE).exists():
+                _set_aside_leftovers(folder)
                 _create(folder, plan)
             run = Run(folder)
-            if changed := differences(run.plan.terms(plan), plan.terms(run.plan)):
-                raise UsageError(
-                    f"{folder} holds a different run: {'; '.join(changed[:4])}. "
-                    "Repeat its command to resume it, or choose another --out"
-                )
+            _require_same(run, plan)
+            # The same limits may need other flags now, if a default has changed since it began.
+            run.plan = run.plan.model_copy(update={name: getattr(plan, name) for name in _LIMITS})
             database = stack.enter_context(closing(sqlite3.connect(folder / DATABASE)))
             # Commits survive any kill. A power cut can undo the last few, which are then replayed.
             database.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL")
         yield RunWriter(run, database)
-        _leave_one_file(database)
+        _leave_one_file(database, folder)
 
 
-def _leave_one_file(database: sqlite3.Connection) -> None:
+def _require_same(run: Run, plan: Plan) -> None:
+    if run.withheld:
+        raise UsageError(f"{run.folder} holds one entrant's export; choose another --out")
+    if changed := differences(run.plan.terms(plan), plan.terms(run.plan)):
+        upgraded = run.kinitro_version != importlib.metadata.version("kinitro")
+        release = f" with kinitro {one_line(run.kinitro_version)}" if upgraded else ""
+        raise UsageError(
+            f"{run.folder} holds a different run: {one_line('; '.join(changed[:4]))}. "
+            f"Repeat its command{release} to resume it, or choose another --out"
+        )
+
+
+def _set_aside_leftovers(folder: Path) -> None:
+    """Move what a removed run left behind. SQLite would read its episodes into the new one."""
+    candidates = [*side_files(folder / DATABASE), folder / FAULT_LOG, *folder.glob(MAPPING_COPIES)]
+    if leftovers := [path for path in candidates if os.path.lexists(path)]:
+        # They are kept, since the run may only have been moved, and they may hold its episodes.
+        aside = Path(tempfile.mkdtemp(prefix="earlier-run-", dir=folder))
+        for path in leftovers:
+            path.rename(aside / path.name)
+        log.warning("Moved the files of an earlier run to %s", aside)
+
+
+def _leave_one_file(database: sqlite3.Connection, folder: Path) -> None:
     """Out of WAL mode, the run can be read from a folder that is not writable."""
     try:
         database.executescript("PRAGMA busy_timeout = 200; PRAGMA journal_mode = DELETE")
     except sqlite3.OperationalError as error:
-        if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:  # Someone is reading it; no harm.
+        if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
             raise KinitroError(f"could not close the run: {error}") from error
+        log.warning(
+            "Another program has the run open, so %s alone is incomplete. "
+            "To copy it, use `kinitro export`",
+            folder / DATABASE,
+        )
 
 
 @contextmanager
@@ -144,14 +170,11 @@ def _exclusive(folder: Path) -> Iterator[None]:
 def _create(folder: Path, plan: Plan) -> None:
     """Under another name first, so that a kill leaves a whole run or none."""
     partial = folder / f"{DATABASE}.new"
-    partial.unlink(missing_ok=True)
+    for path in (partial, *side_files(partial)):
+        path.unlink(missing_ok=True)
     partial.touch(mode=0o600)  # It holds the secret seed.
     with closing(sqlite3.connect(partial)) as database:
-        database.executescript(
-            f"PRAGMA journal_mode = MEMORY; PRAGMA application_id = {APPLICATION_ID};"
-            f"PRAGMA user_version = {FORMAT_VERSION}; BEGIN;"
-            + (Path(__file__).parent / "schema.sql").read_text()
-        )
+        create_tables(database)
         database.execute(
             "INSERT INTO run VALUES (?, ?, ?, ?, ?)",
             (

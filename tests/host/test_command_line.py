@@ -1,14 +1,18 @@
 """`kinitro` as a user runs it, on the process runtime."""
 
 import importlib.metadata
+import re
 import signal
 import subprocess
 import sys
 
 import psutil
 import pytest
+import typer
+from typer.testing import CliRunner
 
 from kinitro import KinitroError, Run
+from kinitro.cli import app
 from kinitro.cli.options import runtime_options
 from kinitro.host.extras import import_extra
 from kinitro.host.families.catalog import Catalog
@@ -165,3 +169,35 @@ def test_exported_worker_urls_are_left_to_the_url_runtime(monkeypatch):
     monkeypatch.setenv("KINITRO_WORKER_URLS", "http://127.0.0.1:1/a http://127.0.0.1:2/b")
     assert len(runtime_options("url").urls) == 2
     assert not runtime_options("process").urls
+
+
+def single_valued_options(command, words=()):
+    for name, each in getattr(command, "commands", {}).items():
+        yield from single_valued_options(each, (*words, name))
+    for each in command.params:
+        if each.param_type_name == "option" and not (each.multiple or each.is_flag):
+            yield words, each.opts[0]
+
+
+def test_no_command_drops_the_first_of_two_values():
+    found = list(single_valued_options(typer.main.get_command(app)))
+    assert {(("eval",), "--seed"), (("env", "check"), "--episodes")} <= set(found)
+    for words, flag in found[::5]:
+        done = CliRunner().invoke(app, [*words, flag, "7171", f"{flag}=8282"])
+        assert done.exit_code == 2
+        assert re.search(f"{flag}.*given twice", done.output), (words, flag)
+        assert "7171" not in done.output
+
+
+def test_a_value_may_be_repeated_and_a_list_may_grow(project):
+    command = ["eval", "toy/reach", "--policy", "idle", "--policy", "expert", "--episodes", 1]
+    assert "given twice" in kinitro(*command, "--seed", 0, "--seed", 1, status=2).stderr
+    assert Run(kinitro_json(*command, "--seed", 3, "--seed=3")["run"]).plan.seed == 3
+
+
+def test_a_user_with_no_home_and_no_account_is_told_what_to_set():
+    script = "import pwd, kinitro.cli; pwd.getpwuid = {}.__getitem__; kinitro.cli.main()"
+    command = [sys.executable, "-c", script, "eval", "metaworld/reach-v3", "--policy", "idle"]
+    done = subprocess.run(command, env={}, capture_output=True, text=True, check=False)
+    assert (done.returncode, done.stderr.count("\n")) == (1, 1), done.stderr
+    assert "Set KINITRO_CACHE_DIR" in done.stderr

@@ -1,9 +1,12 @@
 import subprocess
 import sys
 
-from kinitro import rl_interface
+import pytest
+
+from kinitro import KinitroError, rl_interface
 from kinitro.host.families.catalog import Catalog
 from kinitro.host.families.staging import stage
+from tests.runs.editing import edit_metadata, edit_toy
 from tests.support.commands import ROOT
 
 
@@ -67,3 +70,47 @@ def test_the_tests_simulators_have_the_families_pins():
         for line in path.read_text().splitlines():
             name, version = line.split("==")
             assert lock.get(name, version) == version, f"{path}: run `make lock`"
+
+
+def test_golden_trajectories_are_no_part_of_an_image(project):
+    first = staged()
+    (project / "environments/toy/golden.json").write_text("{}")
+    assert staged() == first
+
+
+def test_the_digest_of_its_own_files_follows_only_what_can_change_an_episode(project):
+    first = staged()
+    edit_metadata(project, description="Other words.", baselines={"idle_at_most": 0.5})
+    edit_toy(project, "fastapi==", "# The server.\nFastAPI==9", "requirements.txt")
+    assert staged().files_digest == first.files_digest
+    assert staged().facts.digest != first.facts.digest
+    edit_toy(project, "numpy==", "numpy==9", "requirements.txt")
+    assert staged().files_digest != first.files_digest
+
+
+@pytest.mark.parametrize(
+    ("file", "source", "hand_written"),
+    [
+        ("env.py", "from kinitro import (\n    worker,\n)", False),
+        ("env.py", "from kinitro import \\\n    spec, worker as w", False),
+        ("env.py", "import os, kinitro.worker", False),
+        ("env.py", "import os; from kinitro.worker.gym_env import GymEnv", False),
+        ("env.py", "\ufeffif True: from kinitro import worker", False),
+        ("env.py", "from kinitro import worker\ntype Later[T] = list[T]", False),
+        ("deep/er/base.py", "from kinitro import worker", False),
+        ("env.py", '''"""Unlike this:\n\nfrom kinitro import worker\n"""''', True),
+        ("env.py", "from kinitro import rl_interface as worker", True),
+    ],
+    ids=range(9),
+)
+def test_formatting_does_not_decide_whose_loop_a_family_has(project, file, source, hand_written):
+    folder = project / "environments/toy"
+    (folder / "env.py").write_text("")
+    (folder / file).parent.mkdir(parents=True, exist_ok=True)
+    (folder / file).write_text(source)
+    edit_metadata(project, max_timestep=60)
+    family = Catalog().family("toy")
+    assert family.hand_written == hand_written
+    if not hand_written:
+        with pytest.raises(KinitroError, match="Did you mean 'max_timesteps'"):
+            stage(family)

@@ -11,6 +11,7 @@ from kinitro.runs.entries import entries_of
 from kinitro.runs.picking import pick, worth_watching
 from kinitro.runs.video import encoding
 from tests.reports.made_up import command, edit, made_up_run
+from tests.runs.editing import edit_metadata, edit_toy
 
 
 @pytest.fixture(scope="module")
@@ -126,7 +127,15 @@ def test_what_the_hash_cannot_vouch_for_says_so(watch, copy):
     assert video.caveat.startswith("Unconfirmed")
     assert steps_shown(frames_of(video.path)) == [0, 1, 2, 3]
     edit(copy, """UPDATE run SET plan = replace(plan, '"exact"', '"tolerant"')""")
-    with av.open(watch("drift#0", copy.folder).path) as container:
+    with pytest.raises(KinitroError, match="not the stored episode"):
+        watch("drift#0", copy.folder)
+
+
+def test_a_tolerant_family_gets_an_approximate_video(project):
+    edit_toy(project, "[self.position, self.goal]", "[np.random.default_rng().random()]")
+    edit_metadata(project, replay="tolerant")
+    run = kinitro.evaluate("toy/reach", "expert", episodes=1, workers=1)
+    with av.open(replay(run).path) as container:
         assert container.metadata["comment"].startswith("Approximate")
 
 

@@ -4,7 +4,9 @@ import pytest
 
 import kinitro
 from kinitro.errors import UsageError
+from kinitro.results import SERVER_PACKAGES
 from tests.reports.made_up import made_up_run
+from tests.support.commands import ROOT
 
 
 def run_with(folder, **packages):
@@ -25,3 +27,24 @@ def test_another_version_of_a_package_stops_both(tmp_path):
         run_with(old.folder, numpy="2.4")
     with pytest.raises(UsageError, match="package numpy"):
         kinitro.compare([old.folder, run_with(tmp_path / "new", numpy="2.4").folder])
+
+
+def test_the_packages_of_the_workers_server_stop_neither(tmp_path):
+    old = run_with(tmp_path / "old", numpy="2.4", fastapi="0.1", uvicorn="0.1")
+    newer = {"numpy": "2.4", "fastapi": "0.2", "uvicorn": "0.2"}
+    assert run_with(old.folder, **newer).complete
+    assert kinitro.compare([old, run_with(tmp_path / "new", **newer)]).varied == {}
+
+
+def test_the_template_pins_nothing_but_numpy_and_the_workers_server():
+    pins = (ROOT / "_template/requirements.txt").read_text().split()
+    assert {pin.partition("==")[0] for pin in pins} - SERVER_PACKAGES == {"numpy"}
+
+
+def test_another_renderer_version_stops_a_comparison(tmp_path):
+    runs = [
+        made_up_run(tmp_path / f"{n}", {"p": {"a/x": [1]}}, family={"behaviour": {"renderer": n}})
+        for n in (1, 2)
+    ]
+    with pytest.raises(UsageError, match=r"renderer version \(1 against 2\)"):
+        kinitro.compare(runs)

@@ -1,31 +1,19 @@
 """Golden trajectories: a file of each id's behaviour, which may change only with the version."""
 
 import json
-import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict
-
 from kinitro.errors import KinitroError, UsageError
 from kinitro.host.families.catalog import Catalog
+from kinitro.host.families.golden import Golden, changes, read_golden
 from kinitro.host.runtimes import RuntimeOptions, open_runtime
+from kinitro.host.workers.identity import files_digest
 from kinitro.host.workers.survey import list_ids, open_fleet
-from kinitro.metadata import read_json_file
 
-# Processors round differently, and renderers may differ by a few levels of a mean colour.
-_ROUNDING, _TOLERANT, _SHADES = 1e-6, 0.05, 3
+__all__ = ["Behaviour", "default_file", "measure", "read_golden"]
 _CHANGES_SHOWN = 10
-_MAX_BYTES = 16 << 20
-
-
-class Golden(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-    version: int
-    ids: dict[str, tuple[dict[str, Any], dict[str, Any]]]
-    """Each one's fingerprint: two episodes."""
 
 
 @dataclass(frozen=True)
@@ -39,16 +27,11 @@ class Behaviour:
 
     def changes(self, golden: Golden) -> list[str]:
         """A line for each part of each id, of those in both, that has moved."""
-        tolerance = _ROUNDING if self.exact else _TOLERANT
         return [
-            f"{env_id}, episode {index + 1}: {name} was {was.get(name)}, and is {now.get(name)}"
+            line
             for env_id, episodes in self.played.ids.items()
             if env_id in golden.ids
-            for index, (was, now) in enumerate(zip(golden.ids[env_id], episodes, strict=True))
-            for name in sorted(was.keys() | now.keys())
-            if not _alike(
-                was.get(name), now.get(name), _SHADES if name == "pictures" else tolerance
-            )
+            for line in changes(env_id, golden.ids[env_id], episodes, self.exact)
         ]
 
     def hold_to(self, golden: Golden) -> None:
@@ -66,8 +49,9 @@ class Behaviour:
             ids = ids | {key: old.ids[key] for key in old.ids if key in ids or key in self.skipped}
         # One line for each id, so that a diff names the ids that moved.
         lines = ",\n".join(f"  {json.dumps(key)}: {json.dumps(each)}" for key, each in ids.items())
+        head = json.dumps(self.played.model_dump(exclude={"ids"}))[1:-1]
         try:
-            path.write_text(f'{{"version": {self.played.version}, "ids": {{\n{lines}\n}}}}\n')
+            path.write_text(f'{{{head}, "ids": {{\n{lines}\n}}}}\n')
         except OSError as error:
             raise KinitroError(f"cannot write {path}: {error.strerror}") from error
 
@@ -77,10 +61,11 @@ class Behaviour:
             raise KinitroError("\n  ".join([f"{problem} and use --write", *moved[:_CHANGES_SHOWN]]))
 
 
-def read_golden(path: Path) -> Golden:
-    if not path.exists():
-        raise UsageError(f"there is no {path}; --write makes it")
-    return read_json_file(path, Golden, _MAX_BYTES)
+def default_file(name: str) -> Path:
+    """Find where a family keeps its golden trajectories."""
+    if (path := Catalog().family(name).golden_file) is None:
+        raise UsageError(f"{name} has no folder here, so name the golden file")
+    return path
 
 
 async def measure(name: str, runtime: str | RuntimeOptions = "process") -> Behaviour:
@@ -105,19 +90,5 @@ async def measure(name: str, runtime: str | RuntimeOptions = "process") -> Behav
     if not played:
         raise KinitroError(f"no id of {family.name} can load here: {skipped[env_ids[0]]}")
     metadata = health.staged.metadata
-    return Behaviour(
-        Golden(version=metadata.version, ids=played), metadata.replay == "exact", skipped
-    )
-
-
-def _alike(was: Any, now: Any, tolerance: float) -> bool:
-    if isinstance(was, dict) and isinstance(now, dict):
-        return was.keys() == now.keys() and all(
-            _alike(was[key], now[key], tolerance) for key in was
-        )
-    if isinstance(was, list) and isinstance(now, list):
-        pairs = zip(was, now, strict=False)
-        return len(was) == len(now) and all(_alike(*pair, tolerance) for pair in pairs)
-    if isinstance(was, int | float) and isinstance(now, int | float):
-        return math.isclose(was, now, rel_tol=_ROUNDING, abs_tol=tolerance)
-    return bool(was == now)
+    now = Golden(version=metadata.version, files_digest=files_digest(family, health), ids=played)
+    return Behaviour(now, metadata.replay == "exact", skipped)

@@ -1,6 +1,5 @@
 """Which families there are, and where."""
 
-import codecs
 import fnmatch
 import os
 import re
@@ -14,6 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field, RootModel, ValidationError, m
 
 import kinitro
 from kinitro.errors import KinitroError, UsageError, first_problem, nearest, one_line
+from kinitro.host.families.sources import imports_worker
 from kinitro.metadata import HandWrittenMetadata, Metadata, MetadataFile, read_json_file
 
 PACKAGE = Path(kinitro.__file__).parent
@@ -21,10 +21,7 @@ BUNDLE = PACKAGE / "_bundle" if (PACKAGE / "_bundle").is_dir() else PACKAGE.pare
 """Holds the built-in families: inside an installed wheel, or at the root of a checkout."""
 
 FAMILY_FILES = ("Dockerfile", "env.py", "metadata.json", "requirements.txt")
-_USES_THE_WORKER = re.compile(
-    rb"^\s*(from|import)\s+kinitro\.worker\b|^\s*from\s+kinitro\s+import\b[^#\n]*\bworker\b",
-    re.MULTILINE,
-)
+GOLDEN_FILE = "golden.json"
 FAMILY_NAME = re.compile(r"_?[A-Za-z0-9][A-Za-z0-9_.-]{0,99}")
 NAME_RULE = "up to 100 ASCII letters, digits, '-', '_' and '.'"
 MAX_REGISTRY_ENTRIES = 10_000
@@ -58,6 +55,8 @@ class Family:
     image: str | None = None
     problem: str | None = None
     """Why its entry in a registry cannot be used."""
+    namesake: Path | None = None
+    """For one that running workers serve: the folder here of the family with its name."""
 
     @cached_property
     def metadata(self) -> Metadata | None:
@@ -78,12 +77,13 @@ class Family:
     @cached_property
     def hand_written(self) -> bool:
         """Whether its folder owes nothing to `kinitro.worker`, and so has its own loop."""
-        return self.folder is not None and not any(
-            _USES_THE_WORKER.search(path.read_bytes().removeprefix(codecs.BOM_UTF8))
-            for pattern in ("*.py", "[!.]*/*.py")
-            for path in self.folder.glob(pattern)
-            if path.is_file()
-        )
+        return self.folder is not None and not imports_worker(self.folder)
+
+    @property
+    def golden_file(self) -> Path | None:
+        """Where its golden trajectories belong, whether or not it keeps any."""
+        folder = self.folder or self.namesake
+        return folder / GOLDEN_FILE if folder else None
 
     @property
     def env_ids(self) -> list[str]:
@@ -94,19 +94,27 @@ class Family:
 class Catalog:
     """The built-in families, and over them those of the project in the working folder."""
 
-    def __init__(self, served: Iterable[str] = (), folders: Iterable[str] = ()) -> None:
-        """`folders` are of families kept elsewhere. `served` are those of running workers."""
+    def __init__(
+        self, served: Iterable[str] = (), folders: Iterable[str] = (), project: bool = True
+    ) -> None:
+        """Find families: also those of running workers (`served`), and those kept in `folders`.
+
+        Without `project`, the working folder is not read.
+        """
         self.families: dict[str, Family] = {}
         self.problems: list[str] = []
         """Registries that could not be read. Folders are still found."""
-        for root in dict.fromkeys([BUNDLE.resolve(), Path.cwd().resolve()]):
+        roots = [BUNDLE, Path.cwd()] if project else [BUNDLE]
+        for root in dict.fromkeys(map(Path.resolve, roots)):
             for folder in sorted(root.glob("environments/[!._]*")):
                 if any((folder / name).exists() for name in FAMILY_FILES):
                     self.families[folder.name] = Family(folder.name, folder)
             if (root / "registry.json").exists():
                 self._read_registry(root / "registry.json")
         self.families |= {family.name: family for family in map(self.family, folders)}
-        self.families |= {name: Family(name) for name in served}
+        for name in dict.fromkeys(served):
+            here = self.families.get(name)
+            self.families[name] = Family(name, namesake=here.folder if here else None)
 
     def family(self, name: str) -> Family:
         """By its name, by one of its ids, or by the path of its folder."""

@@ -3,10 +3,11 @@
 import hashlib
 import io
 import os
+import re
 import shutil
 import tarfile
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
@@ -14,8 +15,10 @@ from typing import IO
 from filelock import FileLock
 
 from kinitro.errors import KinitroError
-from kinitro.host.families.catalog import PACKAGE, Family
+from kinitro.host.families.catalog import GOLDEN_FILE, PACKAGE, Family
+from kinitro.host.families.sources import own_paths
 from kinitro.metadata import STAGED_METADATA, StagedFamily
+from kinitro.results import SERVER_PACKAGES, STAGED_FILES_DIGEST
 
 _WORKER_PACKAGES = ("worker", "render")
 _PLAIN_IMPORT = (
@@ -24,6 +27,11 @@ _PLAIN_IMPORT = (
 # Caches of compiled code are keyed by it, so it must not vary between stagings.
 _MODIFIED = 1_700_000_000
 _LARGE_BYTES = 1 << 20
+_NOT_STAGED = {"README.md", "rl_interface.py", GOLDEN_FILE}
+# Runs compare the metadata's version and limits by name, and the rest decides no episode.
+_NO_BEHAVIOUR = {"metadata.json", "requirements.in"}
+_COMMENT = re.compile(rb"(^|\s)#.*")
+_PIN = re.compile(rb"([\w.-]+)==")
 
 
 @dataclass(frozen=True)
@@ -44,6 +52,8 @@ class Context:
     facts: StagedFamily
     own: Files
     platform: Files
+    files_digest: str
+    """Of the family's own files that decide its behaviour. No upgrade of Kinitro changes it."""
 
     @property
     def files(self) -> Files:
@@ -77,14 +87,31 @@ def stage(family: Family) -> Context:
     if family.hand_written:
         # It may rely on any of its files as they are, its own copy of the interface too.
         platform = {name: file for name, file in platform.items() if name not in own}
+        deciding = own.keys() - {"README.md", "requirements.in"}
     else:
-        own = {name: own[name] for name in own.keys() - {"README.md", "rl_interface.py"}}
+        own = {name: own[name] for name in own.keys() - _NOT_STAGED}
+        deciding = own.keys() - _NO_BEHAVIOUR
         # However it was saved, the same facts give the same digest.
         own["metadata.json"] = File(metadata.model_dump_json(indent=2).encode())
     named = {**own, **platform, STAGED_METADATA: File(family.name.encode())}
     facts = StagedFamily(family=family.name, metadata=metadata, digest=digest(named))
     own[STAGED_METADATA] = File(facts.model_dump_json().encode())
-    return Context(facts, own, platform)
+    pins = {"requirements.txt": _simulator_pins(own["requirements.txt"])}
+    # An archive or another machine may lose a file's mode.
+    files_digest = digest({name: File(own[name].content) for name in deciding} | pins)
+    own[STAGED_FILES_DIGEST] = File(files_digest.encode())
+    return Context(facts, own, platform, files_digest)
+
+
+def _simulator_pins(requirements: File) -> File:
+    """Drop comments and the pins of the worker's server, which `kinitro env lock` adds."""
+    kept = []
+    for line in re.sub(rb"\\\r?\n", b" ", requirements.content).splitlines():
+        text = _COMMENT.sub(b"", line).strip()
+        pin = _PIN.match(text)
+        if text and not (pin and pin[1].decode().lower().replace("_", "-") in SERVER_PACKAGES):
+            kept.append(text)
+    return File(b"\n".join(kept))
 
 
 def platform_files(*packages: str) -> dict[str, File]:
@@ -103,20 +130,10 @@ def read_folder(folder: Path) -> dict[str, File]:
             path.relative_to(folder).as_posix(): File(
                 path.read_bytes(), bool(path.stat().st_mode & 0o100)
             )
-            for path in _walk(folder)
+            for path in own_paths(folder)
         }
     except OSError as error:
         raise KinitroError(f"cannot read {error.filename}: {error.strerror}") from error
-
-
-def _walk(folder: Path) -> Iterator[Path]:
-    for path in folder.iterdir():
-        if path.name.startswith(".") or path.name == "__pycache__":
-            continue
-        if not path.is_dir():
-            yield path
-        elif not (path / "pyvenv.cfg").exists() and not (path / "run.sqlite").exists():
-            yield from _walk(path)
 
 
 def digest(files: Files) -> str:

@@ -3,40 +3,58 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 
-from kinitro.errors import KinitroError, UsageError
-from kinitro.host.client import Unreachable
+from kinitro.errors import KinitroError
 from kinitro.host.concurrency import blocking, together
 from kinitro.host.runtimes import RuntimeOptions, open_runtime
-from kinitro.host.scoring.referee import ATTEMPTS, broke_in_play
-from kinitro.host.workers.reopen import Reopened, reopen, scene_of
+from kinitro.host.scoring.replaying import check_episode
+from kinitro.host.workers.reopen import Reopened, reopen
 from kinitro.host.workers.survey import worker_count
-from kinitro.results import UNSCORED_FAULTS, EpisodeResult
+from kinitro.results import UNSCORED_FAULTS
 from kinitro.runs.plan import commitment
-from kinitro.runs.store import Run, StoredEpisode
+from kinitro.runs.store import Run
 from kinitro.runs.verification import (
     Finding,
     Verification,
+    departures_from_family,
     departures_from_plan,
-    departures_from_replay,
+    published_hash,
 )
 
 
 async def verify_async(
     run: Run | str | os.PathLike[str],
     *,
+    plan_hash: str | None = None,
+    results_hash: str | None = None,
     workers: int | None = None,
     runtime: str | RuntimeOptions = "process",
     families: Sequence[str] = (),
     on_episode: Callable[[], None] | None = None,
 ) -> Verification:
-    """Check every episode of a run. The arguments are `kinitro verify`'s."""
-    run = run if isinstance(run, Run) else Run(run)
-    report = Verification(planned=run.plan.size)
+    """Check every episode of a run, or of an exported file.
+
+    `plan_hash` and `results_hash` are those that its operator published. `families` are the
+    folders of families outside the project. `workers` and `runtime` are as for `evaluate`.
+    """
+    run = Run(run.path if isinstance(run, Run) else run)  # As the file is now.
+    report = Verification(
+        planned=run.plan.size,
+        plan_sha256=run.plan_sha256,
+        results_sha256=run.results_sha256(),
+        withheld_entrants=len(run.withheld),
+    )
+    for name, found, published in (
+        ("plan", report.plan_sha256, plan_hash),
+        ("results", report.results_sha256, results_hash),
+    ):
+        if published is not None and published_hash(f"--{name}-hash", published) != found:
+            detail = f"the {name} hash is {found}, which is not the published one"
+            report.findings.append(Finding(verdict="edited", detail=detail))
     sound = _screen(run, report.findings)
 
     async def check(positions: Iterator[int], reopened: Reopened) -> None:
         for position in positions:
-            if finding := await _replay(run, run.episode(position), reopened):
+            if finding := await check_episode(run, run.episode(position), reopened):
                 report.findings.append(finding)
             else:
                 report.verified += 1
@@ -47,6 +65,8 @@ async def verify_async(
         for name, positions in sound.items():
             at_once = min(worker_count(place, workers), len(positions))
             async with reopen(run, name, place, at_once, families) as reopened:
+                report.findings += departures_from_family(run.plan, name, reopened.present)
+                report.differences += [f"{name} {change}" for change in reopened.changes]
                 # Workers share one queue, so they change task together and seldom.
                 queue = iter(positions)
                 await together(check(queue, reopened) for _ in range(at_once))
@@ -61,6 +81,8 @@ def _screen(run: Run, findings: list[Finding]) -> dict[str, list[int]]:
     plan = run.plan
     if commitment(plan.seed) != run.commitment:
         findings.append(Finding(verdict="edited", detail="the seed does not match its commitment"))
+    if corruption := run.corruption():
+        findings.append(Finding(verdict="edited", detail=f"the file is corrupt: {corruption}"))
     sound: dict[str, list[int]] = {}
     present = set()
     for position, stored in run.records():
@@ -84,42 +106,3 @@ def _screen(run: Run, findings: list[Finding]) -> dict[str, list[int]]:
     for positions in sound.values():
         positions.sort(key=lambda position: position % (plan.size // len(plan.entrants)))
     return sound
-
-
-async def _replay(run: Run, stored: StoredEpisode, reopened: Reopened) -> Finding | None:
-    try:
-        actions = run.actions(stored.position)
-    except KinitroError as error:
-        return Finding.about(stored.slot, "edited", str(error))
-    if actions is None:
-        return Finding.about(stored.slot, "edited", "its actions are gone")
-    arguments = scene_of(run, stored) | {"actions": actions, "record": True}
-    if stored.result.extra.crashed:
-        arguments |= {"observe": True, "use_images": run.plan.images}
-    for _ in range(ATTEMPTS):
-        try:
-            replayed = EpisodeResult.model_validate(
-                await reopened.fleet.call("replay", **arguments)
-            )
-        except UsageError as error:
-            return Finding.about(stored.slot, "edited", f"its actions cannot be read: {error}")
-        except Unreachable as error:
-            trouble = str(error)
-            continue
-        # A worker's own mishap says nothing about the record.
-        if replayed.extra.fault not in UNSCORED_FAULTS or (
-            stored.result.extra.crashed and broke_in_play(replayed)
-        ):
-            break
-        trouble = replayed.error or ""
-    else:
-        return Finding.about(stored.slot, "cannot verify here", f"the replay failed: {trouble}")
-    metadata = run.plan.families[stored.slot.family].metadata
-    exact = metadata is None or metadata.replay == "exact"
-    problem = "; ".join(departures_from_replay(stored.result, actions, replayed, exact))
-    if not problem:
-        return None
-    if reopened.changes:
-        detail = f"{'; '.join(reopened.changes[:3])} ({problem})"
-        return Finding.about(stored.slot, "cannot verify here", detail)
-    return Finding.about(stored.slot, "edited" if exact else "cannot verify here", problem)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from kinitro.errors import KinitroError, UsageError, one_line
 from kinitro.host.concurrency import blocking
 from kinitro.host.runtimes import RuntimeOptions, open_runtime
+from kinitro.host.scoring.replaying import check_episode
 from kinitro.host.workers.reopen import Reopened, reopen, scene_of
 from kinitro.results import RecordedAction
 from kinitro.runs.disclosure import without_seed
@@ -127,7 +128,7 @@ async def film(
         actions = actions[:-1]
     scene = scene_of(run, stored)
     arguments = scene | view.arguments(scene["options"]) | {"actions": actions}
-    caveat = _caveat(run, stored)
+    caveat = _caveat(stored, reopened)
     notes = ["PRIVILEGED."] * run.plan.privileged + [caveat or "Its trajectory hash matches."]
     title = one_line(f"{stored.slot} ({stored.slot.entrant})")
     overlay = await _overlay(reopened, arguments) if view.overlay else None
@@ -142,7 +143,12 @@ async def film(
                     picture = overlay.picture(reel, frame, encoder.frames, view.pixels)
                 encoder.add(picture, _fps(reel, actions, view))
         doubts = ["an option given with -o may change it"] * bool(view.options) + reopened.changes
-        _require_same(stored, reel, doubts, by_hash=not caveat or bool(doubts))
+        if differing := _difference(stored, reel, by_hash=not caveat or bool(doubts)):
+            cause = "; ".join(doubts[:3]) or await _cause(run, stored, reopened)
+            raise KinitroError(
+                f"the replay of {stored.slot} is not the stored episode, so no video was written: "
+                f"its {differing} differs ({cause})"
+            )
     assert encoder.last is not None
     undrawn = [*overlay.undrawn] if overlay else []
     return Video(path, stored, encoder.frames, encoder.last, caveat, undrawn)
@@ -176,23 +182,26 @@ def _fps(reel: Reel, actions: Sequence[RecordedAction], view: View) -> float:
     return min(reel.control_hz / stride, (len(actions) / stride + 1) / _SHORTEST_SECONDS)
 
 
-def _caveat(run: Run, stored: StoredEpisode) -> str | None:
-    metadata = run.plan.families[stored.slot.family].metadata
+def _caveat(stored: StoredEpisode, reopened: Reopened) -> str | None:
     if stored.result.extra.crashed:
         return "Unconfirmed: it stops before the action that broke the simulator."
-    if metadata and metadata.replay == "tolerant":
+    if not reopened.exact:
         return "Approximate: this family replays inexactly, so only the outcome is confirmed."
     return None
 
 
-def _require_same(stored: StoredEpisode, reel: Reel, doubts: Sequence[str], by_hash: bool) -> None:
+def _difference(stored: StoredEpisode, reel: Reel, by_hash: bool) -> str | None:
     if reel.success != stored.result.success:
-        differing = "outcome"
-    elif by_hash and reel.closing_sha256 != stored.result.extra.trajectory_sha256:
-        differing = "trajectory hash"
-    else:
-        return
-    raise KinitroError(
-        f"the replay of {stored.slot} is not the stored episode, so no video was written: "
-        f"its {differing} differs ({'; '.join(doubts[:3]) or '`kinitro verify` may say why'})"
+        return "outcome"
+    if by_hash and reel.closing_sha256 != stored.result.extra.trajectory_sha256:
+        return "trajectory hash"
+    return None
+
+
+async def _cause(run: Run, stored: StoredEpisode, reopened: Reopened) -> str:
+    if await check_episode(run, stored, reopened):
+        return "`kinitro verify` may say why"
+    return (
+        "the episode verifies, but rendering changes this simulator's state, "
+        "and a video needs images that the policy was not sent"
     )

@@ -7,11 +7,11 @@ from typing import Any
 
 from kinitro.attachments import digests_in
 from kinitro.errors import KinitroError, UsageError
-from kinitro.host.families.catalog import Catalog
+from kinitro.host.families.trust import family_for_run
 from kinitro.host.runtimes import Runtime
 from kinitro.host.workers.fleet import Fleet
 from kinitro.host.workers.survey import open_fleet, survey
-from kinitro.runs.plan import differences
+from kinitro.runs.plan import FamilyRecord, differences
 from kinitro.runs.store import Run, StoredEpisode
 
 
@@ -20,6 +20,12 @@ class Reopened:
     fleet: Fleet
     changes: list[str]
     """How these workers differ from the run's. If they do, trajectories may too."""
+    present: FamilyRecord
+    """The family as it is installed. It, and never the run, says how strict a replay is."""
+
+    @property
+    def exact(self) -> bool:
+        return self.present.metadata is None or self.present.metadata.replay == "exact"
 
 
 @asynccontextmanager
@@ -27,20 +33,33 @@ async def reopen(
     run: Run, name: str, runtime: Runtime, at_once: int, folders: Sequence[str] = ()
 ) -> AsyncIterator[Reopened]:
     """`folders` are those of families that the catalog does not find."""
-    known = Catalog(runtime.families(), folders).families
-    if name not in known:
-        raise KinitroError(
-            f"the run needs the family {name}: work from its project, or pass --family FOLDER"
-        )
+    family = family_for_run(run.path, name, runtime.families(), folders)
     recorded = run.plan.families[name]
-    async with open_fleet(runtime, known[name], at_once) as fleet:
+    async with open_fleet(runtime, family, at_once, chosen=False) as fleet:
         fleet.start()
+        async with fleet.lane() as worker:
+            health = worker.health
+        if not (health and health.platform_loop):
+            raise KinitroError(f"cannot verify here: {name} now runs an episode loop of its own")
+        # A real run holds a file's content. A path would have us read a file of this machine.
+        if paths := [key for key in health.file_options if type(recorded.options.get(key)) is str]:
+            raise KinitroError(f"the run is edited: its option {paths[0]} names a path")
         fleet.shelf.contents |= run.files(digests_in(recorded.options))
         try:
             present = await survey(fleet, recorded.env_ids, recorded.options)
         except UsageError as error:
             raise KinitroError(f"cannot verify here: {name} has changed: {error}") from error
-        yield Reopened(fleet, differences(recorded.build(present), present.build(recorded)))
+        before, after = _build(run, recorded, present), _build(run, present, recorded)
+        yield Reopened(fleet, differences(before, after), present)
+
+
+def _build(run: Run, family: FamilyRecord, beside: FamilyRecord) -> dict[str, Any]:
+    packages = family.machine.packages if family.machine else {}
+    return family.build(beside) | {
+        "horizon": family.horizon(run.plan.max_steps),
+        # It decides no score, but the trajectory hash covers the way that it writes numbers.
+        "package orjson": packages.get("orjson"),
+    }
 
 
 def scene_of(run: Run, stored: StoredEpisode) -> dict[str, Any]:

@@ -16,7 +16,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from kinitro.attachments import MAX_ATTACHMENT_BYTES
 from kinitro.metadata import StagedFamily
 from kinitro.request_limit import RequestLimit
-from kinitro.results import PROTOCOL_VERSION, Machine, WorkerHealth
+from kinitro.results import BEHAVIOUR, PROTOCOL_VERSION, Machine, WorkerHealth
 from kinitro.worker.server.calls import Answer, Call, Caller, MethodName, failure
 from kinitro.worker.server.nursery import Method, Offer
 from kinitro.worker.server.slots import Pool
@@ -56,6 +56,8 @@ def create_app(family: StagedFamily, offer: Offer, pool: Pool, secret: str = "")
             staged=family,
             platform_loop=offer.platform_loop,
             machine=machine,
+            behaviour=BEHAVIOUR,
+            files_digest=offer.files_digest,
             file_options=offer.file_options,
             slots=pool.size,
             busy=pool.busy,

@@ -14,6 +14,7 @@ import signal
 import socket
 import sys
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any, NoReturn, get_args
 
 import orjson
@@ -21,6 +22,7 @@ from pydantic import BaseModel
 
 from kinitro.attachments import Attachment
 from kinitro.errors import KinitroError
+from kinitro.results import STAGED_FILES_DIGEST
 from kinitro.worker.actor import Actor
 from kinitro.worker.server.simulator import serve_calls
 from kinitro.worker.tracebacks import for_author
@@ -44,6 +46,7 @@ class Offer(BaseModel):
     methods: list[Method]
     platform_loop: bool
     file_options: list[str]
+    files_digest: str | None = None
 
 
 class Nursery:
@@ -175,8 +178,11 @@ def _offer(actor_type: type[Any]) -> Offer:
             )
     ours = _keeps_our_loop(actor_type)
     options = actor_type.environment.options_type.model_fields if ours else {}
+    # A Dockerfile that copies single files leaves it out.
+    digest = Path(inspect.getfile(sys.modules["env"])).with_name(STAGED_FILES_DIGEST)
     return Offer(
         methods=methods,
+        files_digest=digest.read_text() if digest.is_file() else None,
         platform_loop=ours,
         file_options=[
             name

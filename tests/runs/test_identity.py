@@ -1,0 +1,137 @@
+"""What keeps two runs apart, through real edits of a family and of Kinitro."""
+
+import shutil
+import sys
+
+import pytest
+
+import kinitro
+from kinitro.errors import UsageError
+from tests.reports.made_up import command, edit
+from tests.runs.editing import edit_metadata, edit_toy
+from tests.support import commands
+from tests.support.policies import PolicyServer
+
+COMMENT = "TOO_FAST = 0.9", "TOO_FAST = 0.9  # Metres a step."
+
+
+def play(out, policy="expert"):
+    return kinitro.evaluate("toy/reach", policy, episodes=2, seed=1, workers=1, out=out)
+
+
+@pytest.fixture
+def golden(project):
+    edit_metadata(project, tasks=["reach", "graded"])
+    command("env", "golden", "toy", "--write")
+    return project / "environments/toy/golden.json"
+
+
+@pytest.fixture
+def upgraded(project):
+    """Runs the command from a copy of the package, after an edit of one of its files."""
+
+    def run(file, old, new, *arguments, status=0):
+        package = project / "upgrade/kinitro"
+        if not package.exists():
+            shutil.copytree(commands.ROOT / "kinitro", package)
+            source = (package / file).read_text()
+            assert old in source
+            (package / file).write_text(source.replace(old, new, 1))
+        return commands.kinitro(
+            *("-m", "kinitro", *arguments),
+            program=sys.executable,
+            env={"PYTHONPATH": str(package.parent)},
+            status=status,
+        )
+
+    return run
+
+
+AGAIN = ("eval", "toy/reach", "--policy", "expert", "--episodes", 2, "--seed", 1, "--workers", 1)
+
+
+def test_an_upgrade_that_changes_no_behaviour_changes_nothing(upgraded):
+    comment = "worker/episode.py", "import math", "import math  # For isfinite."
+    old = play("old")
+    edit(old, "DELETE FROM episodes WHERE position = 1")
+    upgraded(*comment, *AGAIN, "--out", "old")
+    assert old.complete
+    upgraded(*comment, *AGAIN, "--out", "new")
+    new = kinitro.Run("new")
+    assert new.plan.families["toy"].digest != old.plan.families["toy"].digest
+    assert kinitro.compare([old, new]).varied == {}
+    edit(new, "UPDATE episodes SET total_reward = 0")
+    assert {each.verdict for each in kinitro.verify(new, workers=1).findings} == {"edited"}
+
+
+def test_an_upgrade_that_raises_a_behaviour_version_keeps_runs_apart(upgraded):
+    raised = "results.py", "BehaviourVersions(episode_loop=", "BehaviourVersions(episode_loop=1+"
+    play("old")
+    assert (
+        "toy episode loop version was" in upgraded(*raised, *AGAIN, "--out", "old", status=2).stderr
+    )
+    upgraded(*raised, *AGAIN, "--out", "new")
+    with pytest.raises(UsageError, match="toy episode loop version"):
+        kinitro.compare(["old", "new"])
+
+
+def test_a_family_with_no_golden_file_is_known_by_its_files(project):
+    first = play("first")
+    edit_metadata(project, description="Other words.")
+    assert kinitro.compare([first, play("second")]).varied == {}
+    edit_toy(project, *COMMENT)
+    with pytest.raises(UsageError, match="toy files was"):
+        play("first")
+
+
+def test_a_family_with_a_golden_file_is_known_by_its_version(project, golden):
+    first = play("first")
+    edit_toy(project, *COMMENT)
+    edit_toy(project, '    scratch: str = ""', '    added: int = 3\n    scratch: str = ""')
+    assert play("first").complete
+    assert kinitro.compare([first, play("second")]).varied == {}
+    edit_metadata(project, version=2)
+    command("env", "golden", "toy", "--write")
+    with pytest.raises(UsageError, match="toy version was 1 and is now 2"):
+        play("first")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "part"),
+    [("uniform(2, 6)", "uniform(1, 6)", "observation"), ("% 256", "% 256 + 9", "pictures")],
+)
+def test_an_edit_of_behaviour_with_no_new_version_is_noticed(
+    project, golden, caplog, old, new, part
+):
+    with PolicyServer() as policy:
+        first = play("first", policy.url)
+        edit_toy(project, old, new)
+        second = play("second", policy.url)
+    assert f"toy does not match its golden.json (toy/reach, episode 1: {part} was" in caplog.text
+    with pytest.raises(UsageError, match="toy files"):
+        kinitro.compare([first, second])
+
+
+def test_a_stale_or_broken_golden_file_vouches_for_nothing(project, golden, caplog):
+    edit_metadata(project, version=2)
+    assert not play("stale").plan.families["toy"].golden
+    assert "that is of version 1, and the family of 2" in caplog.text
+    golden.write_text("<<<<<<< HEAD")
+    assert not play("broken").plan.families["toy"].golden
+
+
+def test_a_family_has_one_identity_on_a_running_worker_too(project, golden):
+    record = play("here").plan.families["toy"]
+    with commands.served("toy") as worker:
+        runtime = kinitro.RuntimeOptions("url", urls=[worker.url])
+        served = kinitro.evaluate("toy/reach", "idle", episodes=1, runtime=runtime)
+    assert record.golden
+    assert served.plan.families["toy"] == record
+
+
+def test_an_import_that_the_source_hides_does_not_hide_a_typo_in_the_metadata(project):
+    hidden = 'worker = __import__("importlib").import_module("kinitro" + ".worker")'
+    edit_toy(project, "from kinitro import worker", hidden)
+    edit_metadata(project, max_timestep=60)
+    with pytest.raises(kinitro.KinitroError, match="Did you mean 'max_timesteps'"):
+        play("run")
