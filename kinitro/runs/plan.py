@@ -113,9 +113,8 @@ class FamilyRecord(_Frozen):
         # An older run does not say whether there were golden trajectories, so the newer decides.
         if {self.golden, beside.golden} - {None} == {True}:
             return {}
-        if self.files_digest and beside.files_digest:
-            return {"files": self.files_digest}
-        return {"content": self.digest or self.image}
+        both = self.files_digest and beside.files_digest
+        return {"content": self.files_digest if both else self.digest or self.image}
 
     def options_beside(self, beside: "FamilyRecord") -> dict[str, Any]:
         """List its options, less those that only it has and that were left at their defaults."""
@@ -196,6 +195,7 @@ class Plan(_Frozen):
             "--episodes": self.episodes,
             "--policy": list(self.entrants),
             "environments": self.env_ids,
+            "--max-steps": self.max_steps,
             "images": self.images,
         }
         terms |= {
@@ -209,7 +209,7 @@ class Plan(_Frozen):
             # Limits are those in force, since a default may differ between releases.
             action, warmup = self.deadlines(name)
             own = {
-                "--max-steps": self.horizon(name),
+                "horizon": self.horizon(name),
                 "--action-timeout": action,
                 "--warmup-timeout": warmup,
                 **{f"option {key}": value for key, value in family.options_beside(other).items()},

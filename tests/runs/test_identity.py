@@ -80,7 +80,7 @@ def test_a_family_with_no_golden_file_is_known_by_its_files(project):
     edit_metadata(project, description="Other words.")
     assert kinitro.compare([first, play("second")]).varied == {}
     edit_toy(project, *COMMENT)
-    with pytest.raises(UsageError, match="toy files was"):
+    with pytest.raises(UsageError, match="toy content was"):
         play("first")
 
 
@@ -108,7 +108,7 @@ def test_an_edit_of_behaviour_with_no_new_version_is_noticed(
         edit_toy(project, old, new)
         second = play("second", policy.url)
     assert f"toy does not match its golden.json (toy/reach, episode 1: {part} was" in caplog.text
-    with pytest.raises(UsageError, match="toy files"):
+    with pytest.raises(UsageError, match="toy content"):
         kinitro.compare([first, second])
 
 
