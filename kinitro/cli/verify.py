@@ -70,7 +70,7 @@ def verify(
             ("Results", report.results_sha256, results_hash),
         ):
             matches = published is not None and published_hash(name, published) == found
-            typer.echo(f"{name} hash: {found}{' (as published)' if matches else ''}")
+            typer.echo(f"{name} hash (SHA-256): {found}{' (as published)' if matches else ''}")
     if not report.passed:
         raise typer.Exit(1)
 
@@ -98,7 +98,8 @@ def export(
     typer.echo(
         f"Exported {counts['scored']:,} of {counts['planned']:,} episodes. "
         "The file holds the secret seed: share it only once every entrant has played.\n"
-        f"Plan hash: {hashes['plan_sha256']}\nResults hash: {hashes['results_sha256']}",
+        f"Plan hash (SHA-256): {hashes['plan_sha256']}\n"
+        f"Results hash (SHA-256): {hashes['results_sha256']}",
         err=True,
     )
     typer.echo(orjson.dumps({"file": str(run.database), **counts, **hashes}) if json else out)

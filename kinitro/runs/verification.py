@@ -79,10 +79,12 @@ def departures_from_family(plan: Plan, name: str, present: FamilyRecord) -> Iter
     recorded = plan.families[name]
     if "privileged" in present.options.keys() - recorded.options.keys():
         yield Finding(verdict="edited", detail=f"the option privileged of {name} is gone")
-    # The digest covers the metadata and the platform's code, so these cannot honestly differ.
-    if recorded.digest == present.digest and (
-        (recorded.metadata, recorded.behaviour) != (present.metadata, present.behaviour)
-    ):
+    # The digest covers the family's files and the platform's, so these cannot honestly differ.
+    then, now = (
+        (each.metadata, each.behaviour, each.options.keys()) for each in (recorded, present)
+    )
+    files = {recorded.files_digest, present.files_digest} - {None}
+    if recorded.digest == present.digest and (then != now or len(files) > 1):
         detail = f"the plan's metadata of {name} is not that of the content which it names"
         yield Finding(verdict="edited", detail=detail)
         return

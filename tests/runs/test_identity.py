@@ -7,6 +7,9 @@ import pytest
 
 import kinitro
 from kinitro.errors import UsageError
+from kinitro.host.families.catalog import Catalog
+from kinitro.host.workers.identity import files_digest
+from kinitro.results import WorkerHealth
 from tests.reports.made_up import command, edit
 from tests.runs.editing import edit_metadata, edit_toy
 from tests.support import commands
@@ -135,3 +138,12 @@ def test_an_import_that_the_source_hides_does_not_hide_a_typo_in_the_metadata(pr
     edit_metadata(project, max_timestep=60)
     with pytest.raises(kinitro.KinitroError, match="Did you mean 'max_timesteps'"):
         play("run")
+
+
+def test_a_family_is_known_by_its_files_even_if_its_image_lacks_their_digest(project, toy_worker):
+    health = WorkerHealth.model_validate_json(toy_worker.http.get("/health").content)
+    silent = health.model_copy(update={"files_digest": None})
+    assert health.files_digest
+    assert files_digest(Catalog().family("toy"), silent) == health.files_digest
+    edit_toy(project, *COMMENT)
+    assert files_digest(Catalog().family("toy"), silent) is None

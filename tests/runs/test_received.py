@@ -128,3 +128,10 @@ def test_a_value_that_unpacks_without_end_is_refused(tmp_path):
     for read, key in ((run.actions, 0), (run.failed_attempt, 1)):
         with pytest.raises(KinitroError, match="over 128 MiB"):
             read(key)
+
+
+def test_a_video_is_not_written_through_a_link_that_came_with_the_run(sent, tmp_path):
+    folder = shutil.copytree(sent.folder, tmp_path / "run")
+    (folder / "videos").symlink_to(tmp_path)
+    with pytest.raises(KinitroError, match="videos is a link"):
+        kinitro.replay(folder)

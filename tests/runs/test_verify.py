@@ -139,6 +139,8 @@ def test_nothing_in_the_plan_excuses_a_success_that_was_made_a_fault(findings_af
         (plan("families.toy.metadata.replay", "'tolerant'"), "metadata of toy"),
         (plan("families.toy.metadata.deadlines.action", 9), "metadata of toy"),
         (plan("families.toy.metadata.max_timesteps", 99) + OTHER_BUILD, "horizon of toy was 99"),
+        (plan("families.toy.files_digest", "'other'"), "metadata of toy"),
+        ("UPDATE run SET plan = json_remove(plan, '$.families.toy.options.prompt')", "metadata"),
         (plan("families.toy.metadata.version", 2), "played on version 1"),
         (plan("families.toy.metadata", "NULL"), "played on version 1"),
         (plan("families.toy.verifiable", "json('false')"), "loop of its own"),
@@ -155,7 +157,7 @@ def test_nothing_in_the_plan_excuses_a_success_that_was_made_a_fault(findings_af
         ),
         ("UPDATE actions SET actions = 'text' WHERE position = 4", "not a blob"),
     ],
-    ids=range(15),
+    ids=range(17),
 )
 def test_a_record_cannot_misstate_how_it_was_played(findings_after, sql, detail):
     assert detail in findings_after(sql)[0].detail
@@ -217,8 +219,8 @@ def test_the_command_takes_hashes_as_people_paste_them_and_prints_them(honest, t
         *("--plan-hash", f" {plan_hash[:32].upper()}\r\n{plan_hash[32:]}\N{NO-BREAK SPACE}"),
         *("--results-hash", f"SHA256:{results_hash}"),
     )
-    assert f"Plan hash: {plan_hash} (as published)" in printed
-    assert f"Results hash: {results_hash} (as published)" in printed
+    assert f"Plan hash (SHA-256): {plan_hash} (as published)" in printed
+    assert f"Results hash (SHA-256): {results_hash} (as published)" in printed
 
 
 @pytest.mark.parametrize("typed", ["", "abc123", "g" * 64])

@@ -37,20 +37,26 @@ async def reopen(
     recorded = run.plan.families[name]
     async with open_fleet(runtime, family, at_once, chosen=False) as fleet:
         fleet.start()
-        async with fleet.lane() as worker:
-            health = worker.health
-        if not (health and health.platform_loop):
-            raise KinitroError(f"cannot verify here: {name} now runs an episode loop of its own")
-        # A real run holds a file's content. A path would have us read a file of this machine.
-        if paths := [key for key in health.file_options if type(recorded.options.get(key)) is str]:
-            raise KinitroError(f"the run is edited: its option {paths[0]} names a path")
-        fleet.shelf.contents |= run.files(digests_in(recorded.options))
+        await shelve_files(run, fleet)
         try:
             present = await survey(fleet, recorded.env_ids, recorded.options)
         except UsageError as error:
             raise KinitroError(f"cannot verify here: {name} has changed: {error}") from error
+        if not present.verifiable:
+            raise KinitroError(f"cannot verify here: {name} now runs an episode loop of its own")
         before, after = _build(run, recorded, present), _build(run, present, recorded)
         yield Reopened(fleet, differences(before, after), present)
+
+
+async def shelve_files(run: Run, fleet: Fleet) -> None:
+    """Give a fleet the content of a stored run's file options."""
+    options = run.plan.families[fleet.family.name].options
+    async with fleet.lane() as worker:
+        file_options = worker.health.file_options if worker.health else []
+    # A real run holds a file's content. A path would have us read a file of this machine.
+    if paths := [name for name in file_options if isinstance(options.get(name), str)]:
+        raise KinitroError(f"the run is edited: its option {paths[0]} names a path")
+    fleet.shelf.contents |= run.files(digests_in(options))
 
 
 def _build(run: Run, family: FamilyRecord, beside: FamilyRecord) -> dict[str, Any]:

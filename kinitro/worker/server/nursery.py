@@ -177,16 +177,20 @@ def _offer(actor_type: type[Any]) -> Offer:
                 )
             )
     ours = _keeps_our_loop(actor_type)
-    options = actor_type.environment.options_type.model_fields if ours else {}
     # A Dockerfile that copies single files leaves it out.
     digest = Path(inspect.getfile(sys.modules["env"])).with_name(STAGED_FILES_DIGEST)
     return Offer(
         methods=methods,
         files_digest=digest.read_text() if digest.is_file() else None,
         platform_loop=ours,
-        file_options=[
-            name
-            for name, field in options.items()
-            if Attachment in (field.annotation, *get_args(field.annotation))
-        ],
+        file_options=file_options(actor_type) if ours else [],
     )
+
+
+def file_options(actor_type: type[Any]) -> list[str]:
+    """List the options of an Actor's environment whose values are files."""
+    return [
+        name
+        for name, field in actor_type.environment.options_type.model_fields.items()
+        if Attachment in (field.annotation, *get_args(field.annotation))
+    ]
