@@ -11,7 +11,9 @@ if TYPE_CHECKING:
     from kinitro.host.runtimes import RuntimeOptions
 
 app = typer.Typer(rich_markup_mode=None)
-Runs = Annotated[list[Path], typer.Argument(metavar="RUN...", help="Runs' folders.")]
+Runs = Annotated[
+    list[Path], typer.Argument(metavar="RUN...", help="Runs' folders or exported files.")
+]
 Entrants = Annotated[
     list[str] | None,
     typer.Option("--entrant", metavar="NAME", help="Only these, in this order.  [default: all]"),

@@ -21,7 +21,7 @@ def print_json(run: Run) -> None:
     """Episode by episode, so that memory does not grow with the run."""
     write = sys.stdout.buffer.write
     summary = orjson.dumps([row.model_dump() for row in read_summary(run.plan, run.query)])
-    write(b'{"run":%b,"summary":%b,"episodes":[' % (orjson.dumps(str(run.folder)), summary))
+    write(b'{"run":%b,"summary":%b,"episodes":[' % (orjson.dumps(str(run.path)), summary))
     for index, result in enumerate(run.results()):
         write((b"," if index else b"") + orjson.dumps(result.model_dump()))
     write(b"]}\n")

@@ -1,6 +1,10 @@
 """The success rates that a run's families publish for policies that observe nothing."""
 
+from kinitro.errors import one_line
 from kinitro.runs.plan import Plan
+
+_OBSERVATION_OPTIONS = {"privileged", "prompt", "renderer", "cameras", "image_size", "depth"}
+"""Kinitro's own options that change only what a policy is sent, which a blind one ignores."""
 
 
 def blind_rates(plan: Plan) -> dict[str, float]:
@@ -21,8 +25,8 @@ def blind_notes(plan: Plan) -> list[str]:
         if _published(plan, family) and (difference := _difference(plan, family))
     ]
     meaning = (
-        "Blind is the best success rate of the built-in policies that observe nothing, measured "
-        "with the family's default options. Another such policy may do better."
+        "Blind is the best success rate of the built-in policies that observe nothing. "
+        "Another such policy may do better."
     )
     return [meaning, *notes] if blind_rates(plan) else notes
 
@@ -36,7 +40,10 @@ def _published(plan: Plan, name: str) -> dict[str, float]:
 
 def _difference(plan: Plan, name: str) -> str | None:
     """Say how the run differs from the setting in which the rates were measured."""
-    facts = plan.families[name].metadata
+    family = plan.families[name]
+    facts = family.metadata
     if facts and plan.horizon(name) != facts.max_timesteps:
         return f"it was measured with {facts.max_timesteps} steps and not {plan.horizon(name)}"
+    if changed := family.options.keys() - family.default_options - _OBSERVATION_OPTIONS:
+        return one_line(f"it was measured with the default for {', '.join(sorted(changed))}")
     return None

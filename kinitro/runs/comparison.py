@@ -110,7 +110,7 @@ def _side(entry: Entry) -> Side:
     )
     return Side(
         label=entry.label,
-        run=str(entry.run.folder),
+        run=str(entry.run.path),
         entrant=entry.entrant,
         marks=entry.marks,
         faults=dict.fromkeys(get_args(Blame), 0) | dict(map(tuple, counts)),

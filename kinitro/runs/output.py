@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from kinitro.errors import KinitroError
+from kinitro.runs.store import Run
 
 
 def subfolder(parent: Path, name: str) -> Path:
@@ -13,6 +14,14 @@ def subfolder(parent: Path, name: str) -> Path:
     if (folder := parent / name).is_symlink():
         raise KinitroError(f"{folder} is a link; remove it, or choose another place with --out")
     return folder
+
+
+def default_folder(run: Run, name: str) -> Path:
+    """Return where a run's output goes without --out: in its folder, or beside its export."""
+    exported = run.folder != run.path
+    return subfolder(
+        subfolder(run.folder.parent, run.folder.name) if exported else run.folder, name
+    )
 
 
 @contextmanager

@@ -74,12 +74,14 @@ def _margin(sample: Sample, z: Numbers) -> Numbers:
     """Return how far the sample's own lower limit is below its mean."""
     at_zero = _PASS_OR_FAIL_WEIGHT if sample.pass_or_fail else 1.0
     size = sample.size + 1
-    # Kept above zero, where the beta distribution is undefined and the margin is nothing.
+    # The clips act only where the mean is at an end of the scale, or rounding is all of the spread.
+    variance = np.minimum(sample.variance, np.maximum(sample.mean * (1 - sample.mean), 0))
     mean = np.maximum((sample.size * sample.mean + 1 - at_zero) / size, 1e-100)
-    squares = sample.size * (sample.variance + (sample.mean - mean) ** 2)
+    squares = sample.size * (variance + (sample.mean - mean) ** 2)
     squares += at_zero * mean**2 + (1 - at_zero) * (1 - mean) ** 2
     shape = mean * (1 - mean) * size * (size + 1) / squares - 1
-    margin: Numbers = np.maximum(sample.mean - _beta_limit(mean * shape, (1 - mean) * shape, z), 0)
+    limit = _beta_limit(np.maximum(mean * shape, 0.5), (1 - mean) * shape, z)
+    margin: Numbers = np.maximum(sample.mean - limit, 0)
     return margin
 
 

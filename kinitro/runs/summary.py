@@ -84,7 +84,7 @@ class SummaryRow(BaseModel):
     blind_rate: float | None = Field(
         default=None,
         description="The success rate that needs no perception: a lower bound, published by the "
-        "family for its default options. None if an id has none, or the horizon was shortened.",
+        "family. None if an id has none, or the run's horizon or options change the task.",
     )
     faults: dict[Blame, int] = Field(description="Episodes that ended in each kind of fault.")
     failed_attempts: dict[Blame, int] = Field(description="Retried or not.")

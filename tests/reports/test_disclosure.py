@@ -123,6 +123,18 @@ def test_no_folder_is_entered_through_a_link(tmp_path, link, out):
     assert kinitro.report(run, out=run.folder / link).samefile(target / "index.html")
 
 
+def test_the_folder_beside_an_exported_run_is_not_entered_through_a_link(tmp_path):
+    run = made_up_run(tmp_path / "run", {"p": {"a/x": [1]}})
+    command("export", run.folder, "--out", exported := tmp_path / "final.sqlite")
+    (target := tmp_path / "mine").mkdir()
+    (link := tmp_path / "final-files").symlink_to(target)
+    with pytest.raises(KinitroError, match="is a link"):
+        kinitro.report(exported)
+    link.unlink()
+    assert kinitro.report(exported) == link / "report" / "index.html"
+    assert not list(target.iterdir())
+
+
 def test_an_earlier_page_cannot_have_files_removed_through_a_link(tmp_path):
     run = made_up_run(tmp_path / "run", {"p": {"a/x": [1]}})
     (tmp_path / "thesis.tex").write_text("mine")

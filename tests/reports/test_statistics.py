@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from scipy import stats
 
@@ -84,6 +84,7 @@ def test_an_interval_of_two_rates_leaves_out_zero_just_when_the_test_rejects():
         assert found.candidate - found.baseline - 1e-12 <= found.high <= 1
 
 
+@example([[(0, 1 - 1e-16)]], 6)
 @given(
     st.lists(st.lists(st.tuples(RESULTS, RESULTS), min_size=1, max_size=6), min_size=1, max_size=3),
     st.integers(1, 20),

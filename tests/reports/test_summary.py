@@ -106,7 +106,7 @@ def test_blind_rates_are_averaged_as_the_scores_are(tmp_path, capsys):
     summary_view.print_table(run)
     printed = capsys.readouterr().out
     assert [line.split()[-2] for line in printed.splitlines() if "a/y" in line] == ["20.0%"]
-    assert "default options" in printed
+    assert "observe nothing" in printed
     assert "blind 80.0%" in kinitro.report(run).read_text()
 
 
@@ -121,6 +121,19 @@ def test_a_blind_rate_is_left_out_under_a_shorter_horizon(tmp_path, capsys):
     summary_view.print_table(run)
     for shown in (capsys.readouterr().out, kinitro.report(run).read_text()):
         assert "measured with 500 steps and not 65" in shown
+
+
+@pytest.mark.parametrize(
+    ("defaults", "rate"), [(["randomize"], 0.5), (["image_size"], None), ([], None)]
+)
+def test_a_blind_rate_is_left_out_under_an_option_that_may_change_the_task(
+    tmp_path, capsys, defaults, rate
+):
+    options = {"options": {"randomize": True, "image_size": 64}, "default_options": defaults}
+    run = made_up_run(tmp_path, {"p": {"a/x": [1]}}, family=with_blind(x=10) | options)
+    assert {row.blind_rate for row in run.summary()} == {rate}
+    summary_view.print_table(run)
+    assert ("with the default for randomize." in capsys.readouterr().out) == (rate is None)
 
 
 def test_retried_episodes_are_counted_and_named(tmp_path, capsys):

@@ -12,7 +12,7 @@ from kinitro.host.runtimes import RuntimeOptions, open_runtime
 from kinitro.host.showing.replay import View, film, require_actions
 from kinitro.host.workers.reopen import Reopened, reopen
 from kinitro.runs.entries import RunLike, entries_of, mismatches
-from kinitro.runs.output import replacing, subfolder
+from kinitro.runs.output import default_folder, replacing, subfolder
 from kinitro.runs.picking import file_stem, worth_watching
 from kinitro.runs.report.export import write_episodes, write_summary
 from kinitro.runs.report.page import Page
@@ -59,7 +59,7 @@ async def report_async(
         log.warning("Nobody is ranked: %s. --vary %s permits it.", each.detail, each.name)
     if out is None:
         alone = len({entry.run for entry in entries}) == 1
-        out = subfolder(entries[0].run.folder if alone else Path(), "report")
+        out = default_folder(entries[0].run, "report") if alone else subfolder(Path(), "report")
     path = Path(out) if Path(out).suffix.lower() == ".html" else Path(out, "index.html")
     page = Page(path, standings_of(entries, ranked=not refused, seeds=seeds), found, seeds)
     page.downloads = [page.link("episodes.csv"), page.link("summary.csv")] if csv else []
