@@ -11,7 +11,12 @@ import docker
 
 from kinitro.errors import KinitroError
 from kinitro.host.building.engine import explained
-from kinitro.host.building.packages import LENT_FOLDER, lent_files, proxy_build_args
+from kinitro.host.building.packages import (
+    LENT_FOLDER,
+    lent_files,
+    proxy_build_args,
+    with_index_hint,
+)
 from kinitro.host.families.staging import File, Files, archive
 from kinitro.host.logs import with_tail
 from kinitro.host.settings import Settings
@@ -25,6 +30,8 @@ class BuildOptions:
     build_args: Mapping[str, str] = field(default_factory=dict)
     no_cache: bool = False
     on_log: Callable[[str], None] | None = None
+    variables: Mapping[str, str] = field(default_factory=dict)
+    """Set in the stages that get the package settings, and kept out of the image like those."""
 
 
 def build(
@@ -42,7 +49,7 @@ def build(
     settings = Settings()
     base = {"BASE_IMAGE": settings.base_image} if settings.base_image else {}
     log: list[str] = []
-    with explained(f"build {tag}"), _lent_image(engine) as lent:
+    with explained(f"build {tag}"), _lent_image(engine, options.variables) as lent:
         dockerfile = files["Dockerfile"].content.decode("utf-8-sig").replace("\r\n", "\n")
         context = {**files, "Dockerfile": File(_lend(dockerfile, lent, lend_to_last).encode())}
         if lent:
@@ -62,7 +69,8 @@ def build(
                 decode=True,
             ):
                 if "error" in event:
-                    raise KinitroError(with_tail(_explain(tag, event["error"]), "".join(log)))
+                    problem = with_tail(_explain(tag, event["error"]), "".join(log))
+                    raise KinitroError(with_index_hint(problem))
                 log.append(event.get("stream", ""))
                 if options.on_log:
                     options.on_log(log[-1])
@@ -115,9 +123,9 @@ def _explain(tag: str, error: str) -> str:
 
 
 @contextmanager
-def _lent_image(engine: docker.DockerClient) -> Iterator[str | None]:
+def _lent_image(engine: docker.DockerClient, variables: Mapping[str, str]) -> Iterator[str | None]:
     """The settings as a passing image: in the context, a `COPY .` would pick them up."""
-    if not (files := lent_files()):
+    if not (files := lent_files(variables)):
         yield None
         return
     repository, tag = "kinitro-build-settings", secrets.token_hex(8)

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 from kinitro.errors import KinitroError, UsageError
+from kinitro.host.building.requirements import Requirements, read_requirements
 from kinitro.host.building.venvs import ensure_venv
 from kinitro.host.families.catalog import PACKAGE
 from kinitro.host.families.staging import File, digest, platform_files, read_folder, unpack_once
@@ -48,23 +49,20 @@ class PolicyProject:
             if (found := shutil.which(python)) is None:
                 raise UsageError(f"there is no program {python}")
             return Installation(Path(found).absolute(), staged)
-        if not self._needs_packages():
+        if not requirements_of(self.folder).lines:
             return Installation(Path(sys.executable), staged)
-        requirements = [self._requirements, staged / "kinitro/miner/requirements.txt"]
-        return Installation(ensure_venv(self.file.name, requirements, _PYTHON), staged)
+        own = staged / "kinitro/miner/requirements.txt"
+        return Installation(ensure_venv(str(self.file), [self._requirements], _PYTHON, own), staged)
 
     def command(self, installation: Installation, *arguments: str) -> list[str]:
         # -P: the working folder's modules must not stand in for the kit's.
         return [str(installation.python), "-P", "-m", "kinitro.miner", str(self.file), *arguments]
 
-    def _needs_packages(self) -> bool:
-        if not self._requirements.is_file():
-            return False
-        try:
-            lines = self._requirements.read_text("utf-8-sig", errors="replace").splitlines()
-        except OSError as error:
-            raise KinitroError(f"cannot read {self._requirements}: {error.strerror}") from error
-        return any(line.partition("#")[0].strip() for line in lines)
+
+def requirements_of(folder: Path) -> Requirements:
+    """Read a policy's `requirements.txt`, which it need not have."""
+    listing = folder / "requirements.txt"
+    return read_requirements([listing]) if listing.is_file() else Requirements(folder)
 
 
 def kit_files() -> dict[str, File]:
