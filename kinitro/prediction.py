@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
 from kinitro.errors import InvalidAction, first_problem
-from kinitro.rl_interface import Action, ActionKeys, ProprioKeys
+from kinitro.rl_interface import Action, ActionKeys, ProprioKeys, to_numpy
 from kinitro.spec import ActionSpec
 
 PREDICTED_PATH: Final = "predicted_path"
@@ -71,7 +71,7 @@ class ChunkNote(BaseModel):
 
 def thinned(points: ArrayLike) -> list[list[float]]:
     """At most `KEPT_POINTS` of them, with both ends, to a tenth of a millimetre."""
-    kept = np.asarray(points, np.float64)
+    kept = to_numpy(points).astype(np.float64)
     if len(kept) > KEPT_POINTS:
         kept = kept[np.linspace(0, len(kept) - 1, KEPT_POINTS).round().astype(int)]
     rounded: list[list[float]] = kept.round(4).tolist()

@@ -8,7 +8,7 @@ A gripper is 0 when open and 1 when closed. The instruction is `extra["task_prom
 
 import base64
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Annotated, Any, Final, Literal, Self, TypeVar, get_args
 
 import numpy as np
@@ -19,11 +19,22 @@ from pydantic import (
     ConfigDict,
     FailFast,
     Field,
+    GetPydanticSchema,
     PlainSerializer,
     PlainValidator,
 )
+from pydantic_core import core_schema
 
-__all__ = ["Action", "ActionKeys", "Observation", "ProprioKeys", "decode_image", "encode_image"]
+__all__ = [
+    "Action",
+    "ActionKeys",
+    "Observation",
+    "ProprioKeys",
+    "decode_image",
+    "encode_image",
+    "normalize_quaternion",
+    "to_numpy",
+]
 
 _Value = TypeVar("_Value")
 
@@ -70,6 +81,55 @@ class ActionKeys:
     RIGHT_GRIPPER: Final = "right_gripper"
 
 
+def to_numpy(value: Any) -> NDArray[Any]:
+    """Convert any library's array or tensor, or lists of them, to a dense NumPy array.
+
+    It may be on any device, in any layout. A float type that NumPy lacks, such as bfloat16,
+    becomes float32. Complex values are taken only if they are real.
+    """
+    if isinstance(value, list | tuple):
+        value = [each if isinstance(each, float | int) else to_numpy(each) for each in value]
+    elif hasattr(value, "resolve_conj"):
+        value = _from_torch(value)
+    elif hasattr(value, "todense"):  # SciPy's and JAX's sparse arrays.
+        return to_numpy(value.todense())
+    elif np.ma.is_masked(value):
+        raise ValueError("the array has masked values")
+    try:
+        array = np.asarray(value)
+    except (TypeError, RuntimeError):  # CuPy refuses to leave its device unasked.
+        array = np.asarray(value.tolist())
+    if array.dtype.kind == "c":
+        if array.imag.any():
+            raise ValueError("expected real numbers, got complex ones")
+        array = array.real
+    if array.dtype.type.__module__ == "ml_dtypes":  # The small types of JAX and TensorFlow.
+        return array.astype(np.float32)
+    return array.astype(np.float64) if array.dtype.type is np.longdouble else array
+
+
+def _from_torch(tensor: Any) -> Any:
+    tensor = tensor.detach().cpu()
+    tensor = tensor.dequantize() if tensor.is_quantized else tensor.to_dense()
+    if tensor.is_complex():
+        tensor = tensor.cdouble()
+    elif tensor.is_floating_point() and str(tensor.dtype).removeprefix("torch.") not in _DTYPES:
+        tensor = tensor.float()
+    return tensor.numpy(force=True)
+
+
+def _flat(value: Any) -> NDArray[Any]:
+    """Convert to one axis where only axes of length 1, such as a batch of one, are in the way."""
+    array = to_numpy(value)
+    return array.reshape(-1) if array.size == max(array.shape, default=1) else array
+
+
+def normalize_quaternion(quaternion: ArrayLike) -> NDArray[np.float32]:
+    """Scale an xyzw quaternion to unit length. All zeros become no rotation."""
+    values = to_numpy(quaternion).astype(np.float32)
+    return values / np.linalg.norm(values) if values.any() else np.array([0, 0, 0, 1], np.float32)
+
+
 _ImageDtype = Literal["uint8", "uint16", "float16", "float32", "float64"]
 _DTYPES: Final = get_args(_ImageDtype)
 MAX_IMAGE_SIDE: Final = 16_384
@@ -88,7 +148,7 @@ class EncodedImage(BaseModel):
 
 def encode_image(image: NDArray[Any]) -> dict[str, Any]:
     """Turn an array into `{"data": base64, "shape": [...], "dtype": name}`."""
-    encoded = _raw_image(image)
+    encoded = _raw_image(to_numpy(image))
     encoded["data"] = base64.b64encode(encoded["data"]).decode("ascii")
     return encoded
 
@@ -143,6 +203,30 @@ _Image = Annotated[
 _Vector = Annotated[list[float], FailFast()]
 _Three = Field(min_length=3, max_length=3)
 _Four = Field(min_length=4, max_length=4)
+
+
+def _from_python(convert: Callable[[Any], Any]) -> GetPydanticSchema:
+    """Convert Python's values before they are validated. JSON is validated as it is."""
+    return GetPydanticSchema(
+        lambda source, handler: core_schema.json_or_python_schema(
+            handler(source), core_schema.no_info_before_validator_function(convert, handler(source))
+        )
+    )
+
+
+def _channel_values(value: Any) -> Any:
+    if type(value) is list and {*map(type, value)} <= {float, int}:
+        return value
+    array = _flat(value)
+    # What is no array, such as a generator, is left for pydantic to judge.
+    return array.tolist() if array.dtype.kind in "biuf" else value
+
+
+def _choice(value: Any) -> Any:
+    if type(value) is int:
+        return value
+    array = to_numpy(value)
+    return array.item() if array.size == 1 else array.tolist()
 
 
 def _named(channels: Mapping[str, _Value], key: str, kind: str) -> _Value:
@@ -219,8 +303,10 @@ class Action(BaseModel):
 
     model_config = ConfigDict(extra="forbid")
 
-    continuous: dict[str, _Vector] = Field(default_factory=dict)
-    discrete: dict[str, int] = Field(default_factory=dict)
+    continuous: dict[str, Annotated[_Vector, _from_python(_channel_values)]] = Field(
+        default_factory=dict
+    )
+    discrete: dict[str, Annotated[int, _from_python(_choice)]] = Field(default_factory=dict)
     extra: dict[str, Any] = Field(default_factory=dict)
 
     def get_continuous(self, key: str) -> NDArray[np.float64]:
@@ -230,10 +316,12 @@ class Action(BaseModel):
         """The named channels end to end; without `keys`, all of them in sorted order."""
         return _concatenate(self.continuous, keys, "continuous channel")
 
+    to_array = continuous_array
+
     @classmethod
     def from_array(cls, array: ArrayLike, schema: Mapping[str, int]) -> Self:
-        """Cut a flat array into channels. `schema` gives their lengths, in the array's order."""
-        values = np.asarray(array, np.float64)
+        """Cut an array or tensor into channels. `schema` gives their lengths, in order."""
+        values = _flat(array).astype(np.float64)
         if any(length < 1 for length in schema.values()):
             raise ValueError(f"every length in the schema must be positive, got {dict(schema)}")
         total = sum(schema.values())

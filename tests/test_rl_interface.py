@@ -71,7 +71,12 @@ def test_an_observation_takes_arrays_or_encoded_images_and_survives_json():
     [
         lambda: Observation(colour={}),
         lambda: Action(twist=[0]),
-        lambda: Action(continuous={"gripper": 1.0}),
+        lambda: Action.model_validate_json('{"continuous": {"gripper": 1.0}}'),
+        lambda: Action(continuous={"gripper": np.ones((2, 2))}),
+        lambda: Action(continuous={"gripper": np.array([1j])}),
+        lambda: Action(continuous={"gripper": np.ma.masked_all(1)}),
+        lambda: Action(discrete={"interact": np.array(0.5)}),
+        lambda: Action(discrete={"interact": np.arange(2)}),
         lambda: Observation(rgb={"a": DEPTH}),
         lambda: Observation(depth={"a": RGB}),
         lambda: Observation(cam_intrinsics={"a": np.eye(4).tolist()}),
@@ -97,7 +102,7 @@ def test_from_array_follows_the_schema_and_never_pads():
     action = Action.from_array(np.array([1, 2, 3]), schema)
     assert action.continuous == {"gripper": [1], "ee_twist": [2, 3]}
     assert action.continuous_array().tolist() == [2, 3, 1]
-    for wrong in ([1, 2], [1, 2, 3, 4], [[1, 2, 3]]):
+    for wrong in ([1, 2], [1, 2, 3, 4], [[1, 2, 3]] * 2):
         with pytest.raises(ValueError, match="needs 3 values"):
             Action.from_array(wrong, schema)
 

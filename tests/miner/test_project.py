@@ -115,7 +115,7 @@ def test_a_policy_gets_none_of_our_arguments_and_may_refuse_to_load(folder, scor
     [
         (lambda *_: np.zeros(1), "got ndarray; return Action("),
         (
-            lambda *_: Action(continuous={"move": np.float32(1)}),
+            lambda *_: Action(continuous={"move": None}),
             "HTTP 500: invalid Action: continuous.move: Input should be a valid list (test_",
         ),
     ],
@@ -128,7 +128,7 @@ def test_a_common_slip_is_named_in_plain_words(toy, act, complaint):
 @pytest.mark.parametrize(
     ("fields", "complaint"),
     [
-        ({}, r"no function act\(obs, episode\)"),
+        ({}, r"no function act\(obs, episode\), nor a class RobotPolicy"),
         ({"act": lambda obs: None}, r"write it as act\(obs, episode\)"),
         ({"act": seek, "reset": lambda: None}, r"write it as reset\(episode\)"),
         ({"act": seek, "CONCURRENCY": 0}, "greater than 0"),

@@ -17,7 +17,7 @@ from kinitro.miner.formats.statistics import Statistics
 from kinitro.miner.formats.tracks import Frame, Track, base_frame, camera_frame
 from kinitro.miner.formats.twists import Hand
 from kinitro.prediction import ARMS, PREDICTED_PATH, thinned
-from kinitro.rl_interface import Action, Observation
+from kinitro.rl_interface import Action, Observation, to_numpy
 from kinitro.spec import Spec
 
 Motion = Sequence[Action] | Sequence[Track]
@@ -161,13 +161,16 @@ class ActionFormat:
         )
 
     def _checked(self, chunk: ArrayLike, largest: float = LARGEST) -> Floats:
-        values = np.asarray(chunk, np.float64)
+        values = to_numpy(chunk).astype(np.float64)
+        given = values.shape
+        if values.ndim == 3 and len(values) == 1:  # A batch of one.
+            values = values[0]
         if values.ndim == 1 and self.config.slots == 1:
             values = values[None]
         if values.shape != self.shape:
             raise FormatError(
                 f"expected a chunk of shape {self.shape}, with the columns "
-                f"{', '.join(self.config.channels)}; got {np.shape(chunk)}"
+                f"{', '.join(self.config.channels)}; got {given}"
             )
         if not (sound := np.abs(values) < largest).all():
             slot, column = np.argwhere(~sound)[0]

@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation
 from kinitro.errors import nearest
 from kinitro.miner.formats.config import FormatError
 from kinitro.miner.formats.rotations import Floats, from_rows
-from kinitro.rl_interface import Observation, ProprioKeys
+from kinitro.rl_interface import Observation, ProprioKeys, to_numpy
 from kinitro.spec import Spec
 
 
@@ -29,6 +29,11 @@ class Track:
     """None holds the orientation that the hand has."""
     grippers: Floats | None = None
     """Commands: 0 open, 1 closed."""
+
+    def __post_init__(self) -> None:
+        for name in ("positions", "grippers"):
+            if (values := getattr(self, name)) is not None:
+                object.__setattr__(self, name, to_numpy(values).astype(np.float64))
 
     def out_of(self, frame: Frame) -> "Track":
         """From `frame`'s coordinates to the world's."""
