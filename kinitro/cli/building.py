@@ -1,6 +1,7 @@
 """What the commands that build an image share."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -15,9 +16,10 @@ if TYPE_CHECKING:
 Tag = Annotated[
     str | None, typer.Option(metavar="NAME", help="A further name, such as org/image:v1.")
 ]
-Push = Annotated[bool, typer.Option("--push", help="Push the image.")]
+Push = Annotated[bool, typer.Option("--push/--no-push", help="Push the image.")]
 Registry = Annotated[str | None, typer.Option(metavar="HOST", help="Put before the image's name.")]
 NoCache = Annotated[bool, typer.Option("--no-cache", help="Redo every step.")]
+Quiet = Annotated[bool, typer.Option("--quiet/--no-quiet", help="Show the log only if it fails.")]
 
 
 def build_and_publish(
@@ -27,6 +29,7 @@ def build_and_publish(
     registry: str | None,
     no_cache: bool,
     build_args: list[str] | None,
+    quiet: bool,
 ) -> None:
     """`build` gives the tag that it built. The image's final name is printed last."""
     from kinitro.cli.terminal import notices, run_until_signal
@@ -39,7 +42,7 @@ def build_and_publish(
     options = builder.BuildOptions(
         shared.pairs("--build-arg", build_args),
         no_cache,
-        on_log=(lambda text: notices.print(text, end="")) if notices.is_terminal else None,
+        on_log=partial(notices.print, end="") if notices.is_terminal and not quiet else None,
     )
 
     def work() -> str:

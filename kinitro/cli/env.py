@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from kinitro.cli import building, env_author, env_show
+from kinitro.cli import building, env_author, env_show, env_test
 from kinitro.cli import options as shared
 from kinitro.cli.env_author import FamilyName
 
@@ -21,6 +21,7 @@ app.command("info")(env_show.info)
 app.command("new")(env_author.new)
 app.command("lock")(env_author.lock)
 app.command("check")(env_author.check)
+app.command("test")(env_test.test)
 app.command("golden")(env_author.golden)
 app.command("debug")(env_author.debug)
 app.command("python", context_settings={"allow_interspersed_args": False})(env_author.python)
@@ -34,6 +35,7 @@ def build(
     registry: building.Registry = None,
     no_cache: building.NoCache = False,
     build_arg: shared.BuildArgs = None,
+    quiet: building.Quiet = False,
 ) -> None:
     """Build a family's image, and print its name last."""
     from kinitro.host.building.images import build_family
@@ -48,6 +50,7 @@ def build(
         registry,
         no_cache,
         build_arg,
+        quiet,
     )
 
 

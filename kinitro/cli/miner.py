@@ -24,7 +24,9 @@ Host = Annotated[str, typer.Option(help="The address to listen on.")]
 
 
 @app.command()
-def init(folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where to write it.")]) -> None:
+def init(
+    folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="Where to write it.")] = Path(),
+) -> None:
     """Write a small policy project that scores as it is."""
     from kinitro.host.policies.project import create
 
@@ -57,13 +59,20 @@ def serve(
 
 
 @app.command()
-def mock(port: Port = 8001, host: Host = "127.0.0.1") -> None:
+def mock(
+    port: Port = 8001,
+    host: Host = "127.0.0.1",
+    random_actions: Annotated[
+        bool, typer.Option(help="Act at random, or else stand still.")
+    ] = True,
+) -> None:
     """Serve a random policy that follows whatever spec it is sent."""
     from kinitro.miner import serving
-    from kinitro.miner.mock import MOCK
+    from kinitro.miner.mock import IDLE_MOCK, MOCK
 
     token = serving.take_token()
-    serving.serve(MOCK, serving.bind(host, port), token, "A random policy")
+    policy, title = (MOCK, "A random policy") if random_actions else (IDLE_MOCK, "An idle policy")
+    serving.serve(policy, serving.bind(host, port), token, title)
 
 
 @app.command()
@@ -121,10 +130,11 @@ def build(
     registry: building.Registry = None,
     no_cache: building.NoCache = False,
     build_arg: shared.BuildArgs = None,
+    quiet: building.Quiet = False,
 ) -> None:
     """Build a policy's image, which serves on port 8000, and print its name last."""
     from kinitro.host.policies.image import build_image
     from kinitro.host.policies.project import PolicyProject
 
     make = partial(build_image, PolicyProject(path))
-    building.build_and_publish(make, tag, push, registry, no_cache, build_arg)
+    building.build_and_publish(make, tag, push, registry, no_cache, build_arg, quiet)

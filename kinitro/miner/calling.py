@@ -1,15 +1,16 @@
 """Runs an author's functions away from the server's event loop, so that it always answers."""
 
 import asyncio
-import functools
 import inspect
 import logging
-import threading
+import sysconfig
 import traceback
+from collections import deque
 from collections.abc import Awaitable, Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from pydantic import ValidationError
 
@@ -17,6 +18,7 @@ from kinitro.errors import KinitroError, first_problem, one_line
 
 log = logging.getLogger("kinitro.miner")
 _KIT = Path(__file__).parent
+_STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 _reported: set[object] = set()
 
 
@@ -25,7 +27,7 @@ class PolicyError(KinitroError):
 
 
 def report(error: BaseException) -> str:
-    """One line about an author's error. The first from each place has its traceback logged."""
+    """Describe an author's error in one line. The first from each place logs its traceback."""
     details = traceback.TracebackException.from_exception(error)
     details.stack[:] = [
         frame
@@ -36,49 +38,88 @@ def report(error: BaseException) -> str:
     if place not in _reported:
         _reported.add(place)
         log.error("%s", "".join(details.format()).rstrip())
-    where = [f" ({Path(frame.filename).name}, line {frame.lineno})" for frame in details.stack]
     if isinstance(error, ValidationError):
         cause = f"invalid {error.title}: {first_problem(error)}"
     else:
         cause = one_line(f"{type(error).__name__}: {error}")
-    return cause + "".join(where[:1])
+    own = [frame for frame in details.stack if not _is_library(Path(frame.filename))]
+    if not (frames := own or details.stack):
+        return cause
+    return f"{cause} ({Path(frames[-1].filename).name}, line {frames[-1].lineno})"
+
+
+def _is_library(file: Path) -> bool:
+    return (
+        file.name.startswith("<")
+        or not {"site-packages", "dist-packages"}.isdisjoint(file.parts)
+        or file.is_relative_to(_STANDARD_LIBRARY)
+        or file.is_relative_to(_KIT.parent)
+    )
+
+
+class PolicyThread:
+    """The thread that imported the policy, which runs its coroutines and its serial calls.
+
+    What the import set for its own thread then holds, as in a script: torch's grad mode, an
+    OpenGL context, an SQLite connection.
+    """
+
+    def __init__(self) -> None:
+        self._loop = asyncio.new_event_loop()
+        self._calls: deque[tuple[Callable[[], Any], Future[Any]]] = deque()
+
+    def run(self) -> NoReturn:
+        while True:
+            self._loop.run_forever()
+            # Outside the loop, since a plain function may start a loop of its own.
+            while self._calls:
+                self._make(*self._calls.popleft())
+
+    def submit(self, function: Callable[[], Any]) -> Future[Any]:
+        result: Future[Any] = Future()
+        self._calls.append((function, result))
+        self._loop.call_soon_threadsafe(self._loop.stop)
+        return result
+
+    def submit_async(self, start: Callable[[], Awaitable[Any]]) -> Future[Any]:
+        return asyncio.run_coroutine_threadsafe(_awaited(start), self._loop)
+
+    @staticmethod
+    def _make(function: Callable[[], Any], result: Future[Any]) -> None:
+        if result.set_running_or_notify_cancel():
+            try:
+                result.set_result(function())
+            except PolicyError as error:
+                result.set_exception(error)
 
 
 class Caller:
-    """Plain functions run on a pool of threads. Coroutines share one loop of their own."""
+    """Plain functions that may overlap run on a pool, and all others on the policy's thread."""
 
-    def __init__(self, threads: int) -> None:
-        self._threads = ThreadPoolExecutor(threads, "policy")
+    def __init__(self, thread: PolicyThread, concurrency: int) -> None:
+        self._thread = thread
+        self._pool = ThreadPoolExecutor(concurrency, "policy") if concurrency > 1 else None
 
     async def call(
         self,
         function: Callable[..., Any],
         *arguments: object,
+        serial: bool = False,
         on_start: Callable[[], None] = lambda: None,
     ) -> Any:
-        """Call `function`, and `on_start` just before it, once its thread or loop is free."""
+        """Call `function`, and `on_start` just before it. A `serial` one never overlaps itself."""
 
         def start() -> Any:
             on_start()
             return function(*arguments)
 
         if inspect.iscoroutinefunction(function):
-            return await _on_policy_loop(start)
-        result = await asyncio.get_running_loop().run_in_executor(self._threads, _guarded, start)
-        return await _on_policy_loop(lambda: result) if inspect.iscoroutine(result) else result
-
-
-async def _on_policy_loop(start: Callable[[], Awaitable[Any]]) -> Any:
-    running = asyncio.run_coroutine_threadsafe(_awaited(start), _policy_loop())
-    return await asyncio.wrap_future(running)
-
-
-@functools.cache
-def _policy_loop() -> asyncio.AbstractEventLoop:
-    """An `async def` that runs a model blocks its loop, so that must not be the server's."""
-    loop = asyncio.new_event_loop()
-    threading.Thread(target=loop.run_forever, name="policy-loop", daemon=True).start()
-    return loop
+            return await asyncio.wrap_future(self._thread.submit_async(start))
+        executor = self._thread if serial or self._pool is None else self._pool
+        result = await asyncio.wrap_future(executor.submit(partial(_guarded, start)))
+        if inspect.iscoroutine(result):
+            return await asyncio.wrap_future(self._thread.submit_async(lambda: result))
+        return result
 
 
 def _guarded(start: Callable[[], Any]) -> Any:

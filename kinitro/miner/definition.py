@@ -12,6 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field, PositiveInt, ValidationError,
 from kinitro import rl_interface
 from kinitro.errors import KinitroError, first_problem, one_line
 from kinitro.miner.calling import PolicyError, report
+from kinitro.miner.original import functions_of
 from kinitro.protocol import MAX_HISTORY
 
 _PARAMETERS = {
@@ -22,13 +23,15 @@ _PARAMETERS = {
 
 
 class Definition(BaseModel):
-    """Each field is read from the module's global of that name; a setting's is in upper case."""
+    """A policy's functions and settings. Only a `RobotPolicy` has the two hooks."""
 
     model_config = ConfigDict(frozen=True, strict=True, populate_by_name=True)
 
     reset: Callable[..., Any] | None = None
     act: Callable[..., Any] | None = None
     act_batch: Callable[..., Any] | None = None
+    is_loaded: Callable[[], Any] | None = None
+    on_shutdown: Callable[[], Any] | None = None
     concurrency: PositiveInt = Field(
         default_factory=lambda given: 1 if given.get("act_batch") is None else 64,
         le=4096,
@@ -46,7 +49,7 @@ class Definition(BaseModel):
     @model_validator(mode="after")
     def _callable_as_documented(self) -> Self:
         if self.act is None and self.act_batch is None:
-            raise ValueError("it defines no function act(obs, episode)")
+            raise ValueError("it defines no function act(obs, episode), nor a class RobotPolicy")
         for name, parameters in _PARAMETERS.items():
             if (function := getattr(self, name)) is not None:
                 try:
@@ -66,18 +69,35 @@ def load(path: Path) -> Definition:
     if found is None or found.loader is None:
         raise KinitroError(f"{path} is not a Python file")
     module = sys.modules[name] = importlib.util.module_from_spec(found)
+    # A checkpoint that was saved by `python policy.py` names its classes under this one.
+    sys.modules["__main__"] = module
     try:
         found.loader.exec_module(module)
+        given = _globals_of(vars(module))
     except SystemExit as stop:  # The author's own refusal, which needs no traceback.
         reason = stop.code if isinstance(stop.code, str) else f"it exited with {stop.code or 0}"
         raise PolicyError(f"{path.name} could not be loaded: {one_line(reason)}") from None
     except Exception as error:
-        hint = ". List its package in requirements.txt" * isinstance(error, ModuleNotFoundError)
-        raise PolicyError(f"{path.name} could not be loaded: {report(error)}{hint}") from None
-    names = (field.validation_alias or name for name, field in Definition.model_fields.items())
+        problem = f"{path.name} could not be loaded: {report(error)}"
+        raise PolicyError(problem + _hint(error, path)) from None
     try:
-        return Definition.model_validate(
-            {name: getattr(module, str(name)) for name in names if hasattr(module, str(name))}
-        )
+        return Definition.model_validate(given)
     except ValidationError as error:
         raise KinitroError(f"{path.name}: {first_problem(error)}") from None
+
+
+def _globals_of(namespace: dict[str, Any]) -> dict[str, Any]:
+    """Pick a module's functions and upper-case settings, or else use its `RobotPolicy`."""
+    settings = [field.validation_alias for field in Definition.model_fields.values()]
+    given = {name: value for name, value in namespace.items() if name in (*_PARAMETERS, *settings)}
+    if "RobotPolicy" in namespace and given.keys().isdisjoint({"act", "act_batch"}):
+        return given | functions_of(namespace["RobotPolicy"]())
+    return given
+
+
+def _hint(error: Exception, path: Path) -> str:
+    if isinstance(error, ModuleNotFoundError):
+        return ". List its package in requirements.txt"
+    if isinstance(error, AttributeError) and str(error).startswith("Can't get attribute"):
+        return f". Import that class in {path.name} before the checkpoint is loaded"
+    return ""

@@ -3,8 +3,9 @@
 import asyncio
 import secrets
 import time
-from collections import OrderedDict
-from dataclasses import dataclass
+from collections import OrderedDict, deque
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -13,15 +14,19 @@ from kinitro.protocol import EpisodeId, TaskConfig
 from kinitro.rl_interface import Observation
 from kinitro.spec import Spec
 
+Address = tuple[str, int]
+
 
 class Episode:
     """One episode, as `reset` and `act` are given it."""
 
-    def __init__(self, config: TaskConfig, spec: Spec) -> None:
+    def __init__(self, config: TaskConfig, spec: Spec, task_id: int | None = None) -> None:
         self.id = secrets.token_hex(12)
         self.env_id = config.env_id
         self.env_name = config.env_name
         self.task_name = config.task_name
+        self.task_id = task_id
+        """Only the original Kinitro's evaluator sends one."""
         self.seed = config.seed
         self.spec = spec
         self.rng = np.random.default_rng(config.seed)
@@ -49,7 +54,12 @@ class Session:
     """The server's own record of an episode, which the policy cannot change."""
 
     episode: Episode
+    has_spec: bool = True
+    caller: Address | None = None
+    """Where its last request came from."""
     played: int = 0
+    unsent: deque[bytes] = field(default_factory=deque)
+    """The rest of a chunk, for a caller that takes one action at a time."""
     last: tuple[Step, asyncio.Task[bytes]] | None = None
     last_used: float = 0.0
 
@@ -65,6 +75,9 @@ class Sessions:
         self._capacity = capacity
         self._expiry = expiry
         self._by_last_use: OrderedDict[EpisodeId | None, Session] = OrderedDict()
+
+    def __iter__(self) -> Iterator[Session]:
+        return iter(list(self._by_last_use.values()))
 
     def add(self, session: Session) -> None:
         self._by_last_use[session.episode.id] = session
@@ -86,6 +99,6 @@ class Sessions:
 
     def expire(self) -> None:
         oldest_kept = time.monotonic() - self._expiry
-        for session in list(self._by_last_use.values()):
+        for session in self:
             if session.last_used < oldest_kept and not session.busy:
                 self.remove(session.episode.id)

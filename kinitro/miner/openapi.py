@@ -8,9 +8,10 @@ from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
 from kinitro import protocol
+from kinitro.miner.original import PartialResetRequest
 
 _BODIES: dict[str, tuple[type[BaseModel], type[BaseModel]]] = {
-    "/reset": (protocol.ResetRequest, protocol.ResetReply),
+    "/reset": (PartialResetRequest, protocol.ResetReply),
     "/act": (protocol.ActRequest, protocol.ActReply),
     "/end": (protocol.EndRequest, protocol.EndReply),
 }
@@ -21,7 +22,7 @@ _REFUSALS = {
 }
 _FAILURE = {"500": "The policy raised, or gave an invalid action."}
 _OWN_REFUSALS = {
-    "/reset": _FAILURE,
+    "/reset": _FAILURE | {"503": "It plays one episode at a time, and another caller has that."},
     "/act": _FAILURE
     | {
         "404": "The episode is unknown, or has expired.",

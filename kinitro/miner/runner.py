@@ -2,26 +2,34 @@
 
 import asyncio
 import time
-from contextlib import AbstractAsyncContextManager, nullcontext
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from typing import Any
 from weakref import WeakValueDictionary
 
 from starlette.exceptions import HTTPException
 
 from kinitro.miner.batching import Batcher
-from kinitro.miner.calling import Caller
+from kinitro.miner.calling import Caller, PolicyError, PolicyThread
 from kinitro.miner.definition import Definition
-from kinitro.miner.episodes import Episode, Session, Sessions, Step
-from kinitro.miner.replies import encode_reply
-from kinitro.protocol import ActRequest, EpisodeId, ResetRequest
+from kinitro.miner.episodes import Address, Episode, Session, Sessions, Step
+from kinitro.miner.original import ASSUMED_SPEC, PartialResetRequest
+from kinitro.miner.replies import encode_actions, reply_body
+from kinitro.protocol import ActRequest, EpisodeId
 from kinitro.rl_interface import Observation
 from kinitro.spec import Spec
 
 MAX_KEPT_EPISODES = 8192
+_SHUTDOWN_SECONDS = 5
+_ABANDONED_SECONDS = 60
+"""After this, an open connection proves nothing: a proxy may be holding it."""
 
 
 class Runner:
-    def __init__(self, policy: Definition) -> None:
+    def __init__(
+        self, policy: Definition, thread: PolicyThread, is_connected: Callable[[Address], bool]
+    ) -> None:
+        self._is_connected = is_connected
         self._policy = policy
         self._one_at_a_time = policy.concurrency == 1
         # It is held until the function returns, even if the caller gave up long before.
@@ -29,25 +37,33 @@ class Runner:
             asyncio.Lock() if self._one_at_a_time else nullcontext()
         )
         self._sessions = Sessions(MAX_KEPT_EPISODES, policy.expiry_seconds)
+        # What an `/act` with no id means: the original Kinitro's callers send neither id nor spec.
+        self._last_without_spec: EpisodeId | None = None
         self._specs: WeakValueDictionary[str, Spec] = WeakValueDictionary()
-        self._caller = Caller(policy.concurrency)
+        self._caller = Caller(thread, policy.concurrency)
         self._batcher = Batcher(self._act_batch, policy.max_batch)
 
-    async def reset(self, request: ResetRequest) -> Episode:
+    async def reset(self, request: PartialResetRequest, caller: Address | None) -> Episode:
         # Equal specs become one object, which is how the batcher tells them.
-        spec = self._specs.setdefault(request.spec.model_dump_json(), request.spec)
-        episode = Episode(request.task_config, spec)
+        spec = request.spec or ASSUMED_SPEC
+        spec = self._specs.setdefault(spec.model_dump_json(), spec)
+        episode = Episode(request.task_config.completed(), spec, request.task_config.task_id)
         async with self._turn:
             if self._one_at_a_time:  # Its state may be anywhere, so the episode before must end.
+                self._require_free(caller)
                 self._sessions.clear()
             if self._policy.reset is not None:
                 episode.state = await self._caller.call(self._policy.reset, episode)
-            self._sessions.add(Session(episode))
+            self._sessions.add(Session(episode, request.spec is not None, caller))
+            if request.spec is None:
+                self._last_without_spec = episode.id
         return episode
 
-    def act(self, request: ActRequest) -> tuple[Step, asyncio.Task[bytes]]:
+    def act(self, request: ActRequest, caller: Address | None) -> tuple[Step, asyncio.Task[bytes]]:
         """Start the request's step, or find the one that it repeats. The task gives the reply."""
-        session = self._session(request.episode_id)
+        named = request.episode_id
+        session = self._session(self._last_without_spec if named is None else named)
+        session.caller = caller
         if request.step is not None:
             if session.last is not None and session.last[0].number == request.step:
                 return session.last
@@ -65,6 +81,26 @@ class Runner:
     def expire(self) -> None:
         self._sessions.expire()
 
+    async def shut_down(self) -> None:
+        if self._policy.on_shutdown is not None:
+            # The author's error has been logged, and a policy that hangs must not keep us alive.
+            with suppress(PolicyError, TimeoutError):
+                async with asyncio.timeout(_SHUTDOWN_SECONDS):
+                    await self._caller.call(self._policy.on_shutdown, serial=True)
+
+    def _require_free(self, caller: Address | None) -> None:
+        """Make a second run wait, where it would otherwise end the first one's episode."""
+        if any(
+            session.has_spec  # The original Kinitro's callers never say that an episode is over.
+            and session.caller is not None
+            and session.caller != caller
+            and self._is_connected(session.caller)
+            and time.monotonic() - session.last_used < _ABANDONED_SECONDS
+            for session in self._sessions
+        ):
+            problem = "this policy plays one episode at a time, and is playing another caller's"
+            raise HTTPException(503, problem, {"Retry-After": "1"})
+
     def _session(self, episode_id: EpisodeId | None) -> Session:
         if (session := self._sessions.use(episode_id)) is None:
             problem = "unknown or expired episode_id: send the one from /reset"
@@ -77,16 +113,18 @@ class Runner:
         episode = session.episode
         async with self._turn:
             self._session(episode.id)  # A reset may have taken its turn first.
-            episode.history = history
-            try:
-                result = await self._act(step)
-            finally:
-                episode.history = []  # An idle episode holds no images.
-                self._sessions.use(episode.id)
-            reply, count = encode_reply(result, episode.spec)
+            if not session.unsent:
+                episode.history = history
+                try:
+                    result = await self._act(step)
+                finally:
+                    episode.history = []  # An idle episode holds no images.
+                    self._sessions.use(episode.id)
+                session.unsent += encode_actions(result, episode.spec if session.has_spec else None)
+        count = len(session.unsent) if session.has_spec else 1
         session.played += count
         episode.step = session.played
-        return reply
+        return reply_body([session.unsent.popleft() for _ in range(count)])
 
     async def _act(self, step: Step) -> Any:
         if self._policy.act_batch is not None:
@@ -101,7 +139,11 @@ class Runner:
         episodes = [step.episode for step in steps]
         observations = [episode.history[-1] for episode in episodes]
         return await self._caller.call(
-            self._policy.act_batch, observations, episodes, on_start=lambda: _mark(steps)
+            self._policy.act_batch,
+            observations,
+            episodes,
+            serial=True,
+            on_start=lambda: _mark(steps),
         )
 
 

@@ -3,7 +3,7 @@
 import asyncio
 import hmac
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from typing import TypeVar
 
@@ -14,9 +14,11 @@ from starlette.requests import ClientDisconnect
 from starlette.responses import JSONResponse
 
 from kinitro.errors import first_problem, one_line
-from kinitro.miner.calling import PolicyError
+from kinitro.miner.calling import PolicyError, PolicyThread
 from kinitro.miner.definition import Definition
+from kinitro.miner.episodes import Address
 from kinitro.miner.openapi import openapi
+from kinitro.miner.original import PartialResetRequest
 from kinitro.miner.runner import Runner
 from kinitro.protocol import (
     JSON,
@@ -28,7 +30,6 @@ from kinitro.protocol import (
     Health,
     Refusal,
     ResetReply,
-    ResetRequest,
     unpack,
 )
 from kinitro.request_limit import RequestLimit
@@ -38,11 +39,11 @@ _LONGEST_LIST = 1 << 16
 
 
 class _Routes:
-    def __init__(self, policy: Definition, token: str | None) -> None:
+    def __init__(self, policy: Definition, token: str | None, runner: Runner) -> None:
         self._policy = policy
         self._credentials = token and f"Bearer {token}".encode()
         self._began = time.monotonic()
-        self._runner = Runner(policy)
+        self._runner = runner
 
     @asynccontextmanager
     async def lifespan(self, _: FastAPI) -> AsyncIterator[None]:
@@ -54,10 +55,12 @@ class _Routes:
         task = asyncio.create_task(expire())
         yield
         task.cancel()
+        await self._runner.shut_down()
 
     async def health(self, request: Request) -> Response:
         """Open to all, since a platform's probes send no token."""
         health = Health(
+            model_loaded=self._policy.is_loaded is None or bool(self._policy.is_loaded()),
             uptime_seconds=time.monotonic() - self._began,
             concurrency=self._policy.concurrency,
             encodings=["json", "msgpack"],
@@ -69,13 +72,15 @@ class _Routes:
         return Response(health.model_dump_json(), media_type=JSON)
 
     async def reset(self, request: Request) -> Response:
-        episode = await self._runner.reset(await self._read(request, ResetRequest))
+        episode = await self._runner.reset(
+            await self._read(request, PartialResetRequest), request.client
+        )
         return Response(ResetReply(episode_id=episode.id).model_dump_json(), media_type=JSON)
 
     async def act(self, request: Request) -> Response:
         body = await self._read(request, ActRequest)
         arrived = time.monotonic()
-        step, reply = self._runner.act(body)
+        step, reply = self._runner.act(body, request.client)
         try:
             # The step outlives this request, for a repeat to find.
             response = Response(await asyncio.shield(reply), media_type=JSON)
@@ -115,8 +120,13 @@ async def _refuse(_: Request, error: Exception) -> Response:
     return Response(Refusal(detail=str(error)).model_dump_json(), status, media_type=JSON)
 
 
-def create_app(policy: Definition, token: str | None = None) -> FastAPI:
-    routes = _Routes(policy, token)
+def create_app(
+    policy: Definition,
+    token: str | None,
+    thread: PolicyThread,
+    is_connected: Callable[[Address], bool],
+) -> FastAPI:
+    routes = _Routes(policy, token, Runner(policy, thread, is_connected))
     app = FastAPI(openapi_url=None, lifespan=routes.lifespan)
     # Plain routes: FastAPI's own parsing knows no msgpack, and costs more than all the rest.
     app.add_route("/act", routes.act, ["POST"])

@@ -11,7 +11,8 @@ import pytest
 from kinitro.metadata import Deadlines
 from kinitro.miner.definition import Definition
 from kinitro.protocol import QUEUED_HEADER
-from tests.miner.tools import kit, move, seek, seen
+from tests.miner.tools import Served, kit, move, seek, seen
+from tests.support.commands import eventually
 
 
 def batched(act):
@@ -99,6 +100,23 @@ def test_an_act_that_arrives_during_the_next_reset_is_not_played():
         assert server.act(first).status_code == 404
         held.release.set()
         assert server.moved(second.result()) == 0.5
+
+
+def test_a_second_caller_waits_until_the_first_has_ended_its_episode_or_gone(toy):
+    with kit(act=seek) as server:
+        with httpx.Client(base_url=server.url, trust_env=False) as http:
+            first = Served(server.url, http)
+            episode = first.reset()
+            refused = toy.evaluate(0, base_url=server.url)
+            assert (refused["extra"]["outage"], "another caller" in refused["error"]) == (
+                True,
+                True,
+            )
+            assert first.moved(episode) == 0.5
+            http.post("/end", json={"episode_id": episode})
+            assert toy.evaluate(0, base_url=server.url)["success"]
+            first.reset()
+        eventually(lambda: toy.evaluate(0, base_url=server.url)["success"], 10)
 
 
 def test_an_episode_does_not_expire_while_its_policy_works():

@@ -7,14 +7,13 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import httpx
-import uvicorn
 
 from kinitro.host.building.venvs import ensure_venv
 from kinitro.metadata import Metadata, StagedFamily, read_json_file
 from kinitro.miner import Action
+from kinitro.miner.calling import PolicyThread
 from kinitro.miner.definition import Definition
-from kinitro.miner.server import create_app
-from kinitro.miner.serving import bind
+from kinitro.miner.serving import bind, create_server
 from kinitro.protocol import TaskConfig
 from tests.support.commands import TOY, eventually, free_port
 from tests.support.families import load_family
@@ -61,8 +60,9 @@ class Served:
 @contextmanager
 def kit(policy=None, token=None, **fields):
     """The kit's server for a `Definition`, or for its fields."""
-    app = create_app(policy or Definition(**fields), token)
-    server = uvicorn.Server(uvicorn.Config(app, log_level="warning", log_config=None))
+    thread = PolicyThread()
+    threading.Thread(target=thread.run, daemon=True).start()
+    server = create_server(policy or Definition(**fields), token, thread)
     listener = bind("127.0.0.1", 0)
     listener.listen()
     url = f"http://127.0.0.1:{listener.getsockname()[1]}"
