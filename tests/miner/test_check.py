@@ -8,6 +8,7 @@ import time
 
 import pytest
 
+from kinitro.host.policies import fitness
 from kinitro.host.policies.entrants import Contender, Entrant
 from kinitro.host.policies.fitness import Examination, Script
 from kinitro.metadata import Deadlines
@@ -128,6 +129,48 @@ def test_a_server_that_declares_more_than_it_can_serve_in_time_fails():
     with kit(act=act, concurrency=64) as server:
         found = examine(server.url, Deadlines(action=0.1, warmup=30), steps=3)
     assert found["latency in a crowd"].startswith("fail: with 8 episodes at once")
+
+
+def test_a_policy_with_history_and_chunks_is_sent_both_steps_and_history():
+    calls = []
+
+    def act(_, episode):
+        calls.append((episode.step, len(episode.history)))
+        return [move(0)] * 4
+
+    with kit(act=act, history=3) as server:
+        assert examine(server.url) == {}
+    assert {*calls} == {(0, 3), (4, 3), (8, 3)}
+
+
+def test_a_server_that_plays_a_repeat_again_fails():
+    counter = itertools.count()
+
+    def act(*_):
+        return {"action": move(next(counter) / 100).model_dump()}
+
+    with PolicyServer(act, health=lambda *_: {"accepts_repeats": True}) as server:
+        assert "a repeated step got another answer" in examine(server.url)["protocol"]
+
+
+def test_a_slow_policy_is_examined_on_fewer_observations(monkeypatch):
+    monkeypatch.setattr(fitness, "EPISODE_SECONDS", 0.01)
+    steps = set()
+    with kit(
+        act=lambda _, episode: steps.add(episode.step) or time.sleep(0.01) or move(0)
+    ) as server:
+        assert examine(server.url, Deadlines(), steps=12) == {}
+    assert steps == {0, 1, 2}
+
+
+def test_a_hung_action_is_not_given_the_warm_ups_time(monkeypatch):
+    monkeypatch.setattr(fitness, "_GRACE_SECONDS", 1)
+    monkeypatch.setattr(fitness, "DRAIN_SECONDS", 0)
+    release = threading.Event()
+    with kit(act=lambda _, episode: (episode.step and release.wait(60)) or move(0)) as server:
+        found = examine(server.url, Deadlines(action=0.05))
+        release.set()
+    assert "1.05 s" in found["protocol"]
 
 
 def test_the_command_reports_in_json_and_exits_with_1(toy_worker):

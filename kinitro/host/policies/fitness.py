@@ -3,33 +3,39 @@
 The policy's actions move nothing, so any change in its answers comes from the server itself.
 """
 
+import logging
 import statistics
+import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from kinitro.errors import InvalidAction, PolicyFault, one_line
-from kinitro.host.policies.entrants import require_ready
+from kinitro.errors import Fault, InvalidAction, PolicyFault, one_line
 from kinitro.metadata import Deadlines
 from kinitro.protocol import Health, TaskConfig
 from kinitro.rl_interface import Action, Observation
 from kinitro.spec import Spec
-from kinitro.worker.policies.client import DRAIN_SECONDS, Client
+from kinitro.worker.policies.client import DRAIN_SECONDS, Client, require_ready
 from kinitro.worker.policies.http import PolicyClient
 
+log = logging.getLogger("kinitro")
 Status = Literal["ok", "warn", "fail", "skip"]
 Verdict = tuple[Status, str]
 Chunks = list[list[Action]]
 # Batches of different sizes round differently on a GPU.
 TOLERANCE = 1e-4
 _CROWD = 8
+# Past the deadlines, so that a slow server is measured and not merely cut off.
 _GRACE_SECONDS = 10.0
-_BLOCKED: Verdict = ("skip", "mend the failure above first")
+EPISODE_SECONDS = 2.0
+"""A policy whose actions take longer than this in all is examined on fewer observations."""
+_FEWEST_OBSERVATIONS = 3
+_BLOCKED: Verdict = ("skip", "fix the failure above first")
 
 
 @dataclass(frozen=True)
@@ -57,8 +63,8 @@ class Examination:
         self._spec = spec
         self._deadlines = deadlines
         self._script, self._other = script, other
-        # Past the deadlines, so that a slow server is measured and not merely cut off.
-        self._patience = max(deadlines.action, deadlines.warmup) + _GRACE_SECONDS
+        self._warm_up_limit = max(deadlines.action, deadlines.warmup)
+        self._length = len(script.observations)
         self._health = Health()
         self._seeded = True
         self._warm_ups: list[float] = []
@@ -80,19 +86,24 @@ class Examination:
         for name, check in checks.items():
             try:
                 status, message = _BLOCKED if blocked else check()
-            except PolicyFault as error:
+            except Fault as error:
                 status, message, blocked = "fail", str(error), True
             yield Finding(name, status, one_line(message))
 
     def _protocol(self) -> Verdict:
         with closing(self._open_client()) as client:
-            self._health = client.health(self._patience)
+            self._health = client.health(_GRACE_SECONDS)
             require_ready(self._health)
             self._seeded = isinstance(client, PolicyClient)
-        self._play(self._other, plain=True)
+        self._play(self._other, first=True)
         [self._baseline] = self._play(self._script)
         encodings = ", ".join(self._health.encodings) if self._seeded else client.endpoint.dialect
-        return "ok", f"speaks {encodings}; takes {self._health.concurrency or 1} at a time"
+        facts = [f"speaks {encodings}", f"takes {self._health.concurrency or 1} at a time"]
+        if self._health.history > 1:
+            facts.append(f"asks for its last {self._health.history} observations")
+        if self._length < len(self._script.observations):
+            facts.append(f"is slow, so gets only {self._length} observations an episode here")
+        return "ok", "; ".join(facts)
 
     def _channels(self) -> Verdict:
         clipped: set[str] = set()
@@ -141,10 +152,13 @@ class Examination:
         return "ok", "an episode does not depend on one beside it"
 
     def _latency(self) -> Verdict:
-        warm_up, allowed = max(self._warm_ups), max(self._deadlines.warmup, self._deadlines.action)
+        warm_up, allowed = max(self._warm_ups), self._warm_up_limit
         if warm_up > allowed:
             return "fail", f"a reset or first action took {warm_up:.2f} s, and may take {allowed:g}"
-        return self._timeliness()
+        status, message = self._timeliness()
+        if self._deadlines.action >= Deadlines().action:
+            message += ". For a competition's own deadline, pass --action-timeout"
+        return status, message
 
     def _latency_in_a_crowd(self) -> Verdict:
         if (crowd := min(self._health.concurrency or 1, _CROWD)) == 1:
@@ -163,7 +177,7 @@ class Examination:
         message = (
             f"median {statistics.median(self._latencies) * 1000:.1f} ms, "
             f"slowest {slowest * 1000:.1f} ms of {len(self._latencies)}; "
-            f"the deadline is {deadline * 1000:g} ms"
+            f"the deadline is {deadline:g} s"
         )
         if slowest > deadline:
             return "fail", message
@@ -173,33 +187,51 @@ class Examination:
             else ("ok", message)
         )
 
-    def _play(self, *scripts: Script, plain: bool = False) -> list[Chunks]:
-        """The answers in each episode, when they take turns. `plain` keeps to JSON."""
+    def _play(self, *scripts: Script, first: bool = False) -> list[Chunks]:
+        """Return the answers in each episode, when they take turns.
+
+        The `first` play keeps to JSON, repeats a step, and decides how long the others are.
+        """
         answers: list[Chunks] = [[] for _ in scripts]
         with ExitStack() as stack:
-            clients = [self._begin(stack, script, plain) for script in scripts]
+            clients = [self._begin(stack, script, first) for script in scripts]
             ids = [client.episode_id for client in clients if isinstance(client, PolicyClient)]
             if ids and (self._health.concurrency or 1) > 1 and len({*ids} - {None}) < len(ids):
                 raise PolicyFault("it declares concurrency, so /reset must give a new episode_id")
-            for step in range(max(len(script.observations) for script in scripts)):
+            for index in range(self._length):
+                if (
+                    first
+                    and index >= _FEWEST_OBSERVATIONS
+                    and sum(self._latencies) > EPISODE_SECONDS
+                ):
+                    self._length = index
+                    break
                 for client, script, chunks in zip(clients, scripts, answers, strict=True):
-                    if step < len(script.observations):
-                        request = client.encode(script.observations[step])
-                        began = time.perf_counter()
-                        chunks.append(client.act(request, self._patience))
-                        times = self._latencies if step else self._warm_ups
-                        times.append(time.perf_counter() - began)
+                    if index < len(script.observations):
+                        chunks.append(self._ask(client, script, chunks, repeat=first and not index))
         return answers
+
+    def _ask(self, client: Client, script: Script, before: Chunks, repeat: bool) -> list[Action]:
+        index, step = len(before), sum(map(len, before))
+        # The recording has one observation for each request, so a long history repeats its first.
+        wanted = range(index - min(self._health.history - 1, step), index)
+        history = [script.observations[max(earlier, 0)] for earlier in wanted]
+        request = client.encode(script.observations[index], step, history)
+        limit = self._deadlines.action if index else self._warm_up_limit
+        with _timed(self._latencies if index else self._warm_ups, limit) as allowance:
+            chunk = client.act(request, allowance)
+        if repeat and self._health.accepts_repeats and client.act(request, allowance) != chunk:
+            raise PolicyFault("it declares accepts_repeats, but a repeated step got another answer")
+        return chunk
 
     def _begin(self, stack: ExitStack, script: Script, plain: bool) -> Client:
         client = stack.enter_context(closing(self._open_client()))
         stack.callback(client.end, DRAIN_SECONDS)
-        client.health(self._patience)
+        client.health(_GRACE_SECONDS)
         if plain and isinstance(client, PolicyClient):
             client.binary = False
-        began = time.perf_counter()
-        client.reset(script.config, self._spec, self._patience)
-        self._warm_ups.append(time.perf_counter() - began)
+        with _timed(self._warm_ups, self._warm_up_limit) as allowance:
+            client.reset(script.config, self._spec, allowance)
         return client
 
     def _difference(self, again: Chunks) -> str | None:
@@ -217,3 +249,18 @@ class Examination:
                         shown = " and then ".join(str(np.round(v, 4).tolist()) for v in (was, now))
                         return f"request {step} got {key} = {shown}"
         return None
+
+
+@contextmanager
+def _timed(times: list[float], limit: float) -> Iterator[float]:
+    """Yield a call's allowance, and add its time to `times`. A long wait is announced."""
+    message = "Still waiting for the policy, which has %g s (--warmup-timeout, --action-timeout)"
+    notice = threading.Timer(_GRACE_SECONDS, log.info, (message, limit))
+    notice.daemon = True
+    notice.start()
+    began = time.perf_counter()
+    try:
+        yield limit + _GRACE_SECONDS
+        times.append(time.perf_counter() - began)
+    finally:
+        notice.cancel()
