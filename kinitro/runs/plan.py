@@ -215,6 +215,10 @@ class Plan(_Frozen):
                 **{f"option {key}": value for key, value in family.options_beside(other).items()},
                 **family.build(other),
             }
+            if None in (family.golden, other.golden):
+                # These policies have changed since 0.2.1, in families whose version has not.
+                changed = sorted({"expert", "random"}.intersection(self.entrants.values()))
+                own |= {f"built-in policy {policy}": family.digest for policy in changed}
             terms |= {f"{name} {key}": value for key, value in own.items()}
         return terms
 

@@ -98,8 +98,11 @@ def test_a_released_run_resumes_only_under_the_deadlines_that_it_had(project):
         "UPDATE run SET plan = json_remove(plan, '$.families.toy');"
         "DELETE FROM episodes; DELETE FROM actions",
     )
-    with pytest.raises(UsageError, match=r"metaworld --action-timeout was 0\.5 and is now 60"):
-        kinitro.evaluate(IDS[1], "expert", out=old.folder, **SAME_PLAN)
     deadlines = {"action_timeout": 0.5, "warmup_timeout": 10}
-    resumed = kinitro.evaluate(IDS[1], "expert", out=old.folder, **SAME_PLAN, **deadlines)
+    with pytest.raises(UsageError, match="metaworld built-in policy expert was"):
+        kinitro.evaluate(IDS[1], "expert", out=old.folder, **SAME_PLAN, **deadlines)
+    edit(old, """UPDATE run SET plan = json_set(plan, '$.entrants', json('{"idle": "idle"}'))""")
+    with pytest.raises(UsageError, match=r"metaworld --action-timeout was 0\.5 and is now 60"):
+        kinitro.evaluate(IDS[1], "idle", out=old.folder, **SAME_PLAN)
+    resumed = kinitro.evaluate(IDS[1], "idle", out=old.folder, **SAME_PLAN, **deadlines)
     assert (resumed.complete, resumed.plan.action_timeout) == (True, 0.5)
