@@ -43,7 +43,7 @@ def memory(root: psutil.Process) -> int:
 
 
 def measure(at_once: int) -> Measurement:
-    """From the policy's first call to its last, so so the simulators that load late count too."""
+    """From the policy's first call to its last, so the simulators that load late count too."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         (folder / "policy.py").write_text(POLICY)

@@ -46,7 +46,7 @@ def test_each_policy_in_the_guide_plays(metaworld_actor, title):
                 env_id="metaworld/drawer-close-v3",
                 base_url=server.url,
                 action_timeout=30,
-                max_timesteps=None if closes_the_drawer else 3,
+                max_timesteps=None if closes_the_drawer else 10,
                 use_images=not closes_the_drawer,
             )
             assert result["extra"]["finished"], result

@@ -64,6 +64,26 @@ def test_the_template_scores_unedited_and_other_weights_stop_a_resume(folder, sc
         score(str(folder / "policy.py"))
 
 
+def test_a_policy_that_keeps_its_memory_in_a_global_scores_as_it_does_alone(
+    folder, toy_worker, tmp_path
+):
+    (folder / "policy.py").write_text(
+        "import time\n"
+        "from kinitro.miner import Action\n"
+        "def act(obs, episode):\n"
+        "    global stride\n"
+        "    if episode.step == 0:\n"
+        "        stride = obs.proprio['offset'][0] / 8\n"
+        "    time.sleep(0.01)\n"
+        "    return Action(continuous={'move': [stride]})\n"
+    )
+    runtime = api.RuntimeOptions("url", [toy_worker.url])
+    run = api.evaluate(
+        "toy/reach", str(folder), episodes=8, workers=4, seed=0, runtime=runtime, out=tmp_path / "r"
+    )
+    assert [(each.success, each.extra.timesteps) for each in run.results()] == [(True, 8)] * 8
+
+
 def test_init_overwrites_nothing(folder):
     (folder / "policy.py").write_text("mine")
     with pytest.raises(UsageError, match="already"):

@@ -6,6 +6,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
+import numpy as np
 import pytest
 
 from kinitro.metadata import Deadlines
@@ -215,3 +216,15 @@ def test_a_policy_gets_exactly_the_history_that_it_asks_for(style):
         assert server.act(episode, 10).status_code == 422
     assert histories == [[10, 10, 10], [10, 10, 20], [40, 50, 60]]
     assert (short.status_code, "needs the 2 observations" in short.text) == (422, True)
+
+
+def test_a_worker_gives_neighbouring_frames_to_a_policy_that_returns_chunks(toy):
+    gaps = []
+
+    def act(_, episode):
+        gaps.append(-np.diff([each.proprio["offset"][0] for each in episode.history]))
+        return [move(0.001 * (episode.step + index + 1)) for index in range(8)]
+
+    with kit(act=act, history=3) as server:
+        assert toy.evaluate(0, base_url=server.url)["extra"]["finished"]
+    np.testing.assert_allclose(gaps, [[0, 0], [0.007, 0.008], [0.015, 0.016]], atol=1e-9)
