@@ -10,6 +10,7 @@ from statistics import median
 import numpy as np
 
 from benchmarks.harness import report
+from kinitro.host.policies.fingerprint import fingerprint
 from kinitro.host.policies.process import served
 from kinitro.host.policies.project import PolicyProject
 from kinitro.protocol import TaskConfig
@@ -55,15 +56,16 @@ def round_trips(url: str, seen: Observation, binary: bool) -> list[float]:
         client.health(10)
         client.binary = binary
         client.reset(TaskConfig.of("bench/trivial", 0), SPEC, 10)
-        for _ in range(CALLS):
+        for step in range(CALLS):
             began = time.perf_counter()
-            client.act(client.encode(seen), 10)
+            client.act(client.encode(seen, step), 10)
             times.append((time.perf_counter() - began) * 1000)
     return times
 
 
 async def measure(policy: Path) -> None:
-    async with served(PolicyProject(policy)) as url:
+    async with served(PolicyProject(policy), fingerprint(policy)) as process:
+        url = process.url
         for name, (sides, target) in CASES.items():
             binary, text = (round_trips(url, observation(sides), each) for each in (True, False))
             note = f"99th percentile {np.percentile(binary, 99):.2f}; JSON {median(text):.2f}"
