@@ -15,7 +15,7 @@ from kinitro.host.workers.reopen import Reopened, reopen, scene_of
 from kinitro.results import RecordedAction
 from kinitro.runs.disclosure import without_seed
 from kinitro.runs.entries import RunLike
-from kinitro.runs.output import subfolder
+from kinitro.runs.output import default_folder
 from kinitro.runs.picking import file_stem, pick
 from kinitro.runs.store import Run, StoredEpisode
 from kinitro.runs.video import Picture, compose, encoding
@@ -97,7 +97,7 @@ async def replay_async(
     run = run if isinstance(run, Run) else Run(run)
     view = View(None if size is None else str(size), cameras, options or {}, overlay=overlay)
     stored = pick(run, episode, entrant)
-    path = Path(out) if out is not None else subfolder(run.folder, "videos")
+    path = Path(out) if out is not None else default_folder(run, "videos")
     if path.is_dir() or not path.suffix:
         path /= f"{file_stem(run, stored)}{'-overlay' * overlay}.mp4"
     elif path.suffix.lower() != ".mp4":
