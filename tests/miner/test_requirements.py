@@ -185,6 +185,14 @@ def test_an_image_installs_the_folder_itself(tmp_path, build):
     assert build(policy(tmp_path / "policy", "-e ."), "itself") == ["here"]
 
 
+@pytest.mark.proof
+def test_an_own_dockerfile_that_copies_too_little_is_explained(tmp_path, build):
+    dockerfile = "ARG BASE_IMAGE\nFROM $BASE_IMAGE\nCOPY requirements.txt /\nRUN cat base.txt"
+    write(tmp_path / "policy", {"base.txt": "", "Dockerfile": dockerfile})
+    with pytest.raises(KinitroError, match="names other files"):
+        build(policy(tmp_path / "policy", "-r base.txt"))
+
+
 def test_folders_with_the_same_editable_requirement_run_their_own_code(tmp_path):
     projects = [policy(tmp_path / name, "-e ./lib") for name in ("one", "two")]
     for project in projects:

@@ -83,6 +83,15 @@ def build_image(
     context = build_context(project)
     name = re.sub(r"[^a-z0-9]+", "-", project.folder.resolve().name.lower()).strip("-")
     tag = f"kinitro-policy/{name or 'policy'}:{digest(context)[:16]}"
-    variables = requirements_of(project.folder).variables
-    builder.build(engine, context, tag, replace(options, variables=variables))
+    requirements = requirements_of(project.folder)
+    try:
+        builder.build(engine, context, tag, replace(options, variables=requirements.variables))
+    except KinitroError as error:
+        names_files = requirements.local or len(requirements.listings) > 1
+        if names_files and _COPY_LOCAL not in context["Dockerfile"].content:
+            raise KinitroError(
+                f"{error}\nrequirements.txt names other files. If your Dockerfile does not copy "
+                "them before it installs, delete it: the template's is then used, which does."
+            ) from error
+        raise
     return tag
