@@ -9,7 +9,7 @@ from kinitro.errors import Blame, one_line
 from kinitro.metadata import Rate, StagedFamily
 from kinitro.spec import Spec
 
-PROTOCOL_VERSION = 1
+PROTOCOL_VERSION = 2
 """Of the worker protocol. `/health` reports it."""
 
 STAGED_FILES_DIGEST = "kinitro-files.sha256"
@@ -56,8 +56,10 @@ class Details(BaseModel):
         default=None, description="In hexadecimal. Bit N is set if step N was observed."
     )
     outage: bool = Field(
-        default=False, description="A policy fault before the policy was sent any observation."
+        default=False,
+        description="A failure to reach the policy before it was sent an observation.",
     )
+    timed_out: bool = Field(default=False, description="A policy fault from a missed deadline.")
     started_at: str | None = Field(default=None, description="Set by the host: ISO 8601, UTC.")
     ended_at: str | None = Field(default=None, description="Set by the host: ISO 8601, UTC.")
     policy_concurrency: int | None = Field(

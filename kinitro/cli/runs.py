@@ -37,20 +37,30 @@ Cameras = Annotated[
 
 
 @app.command()
+@shared.with_runtime
 def compare(
+    runtime: "RuntimeOptions",
     runs: Runs,
     entrant: Entrants = None,
     vary: Vary = None,
     all_pairs: Annotated[
         bool, typer.Option("--all-pairs", help="Set every entrant against every other.")
     ] = False,
+    family: shared.FamilyFolders = None,
     json: shared.Json = False,
 ) -> None:
-    """Set each entrant against the first, on identical episodes."""
+    """Set each entrant against the first, on identical episodes.
+
+    A simulator starts only to replay a run of 0.2.1 or earlier that stands beside a newer one.
+    """
     from kinitro.cli.comparison_view import print_comparison, print_json
+    from kinitro.cli.terminal import run_until_signal
+    from kinitro.host.scoring.older_runs import identified_async
     from kinitro.runs.comparison import pair_up
 
-    (print_json if json else print_comparison)(*pair_up(runs, entrant or (), vary or (), all_pairs))
+    opened = run_until_signal(identified_async(runs, runtime, family or ()))
+    paired = pair_up(opened, entrant or (), vary or (), all_pairs)
+    (print_json if json else print_comparison)(*paired)
 
 
 @app.command()

@@ -159,6 +159,12 @@ def _slug(text: str) -> str:
 
 
 def _secret_file(name: str) -> Path:
-    folder = platformdirs.user_state_path("kinitro") / "deployments"
+    try:
+        folder = platformdirs.user_state_path("kinitro") / "deployments"
+    except RuntimeError as error:
+        raise KinitroError(
+            "this user has no home folder for deployments' secrets. "
+            "Set XDG_STATE_HOME to a folder that it can write"
+        ) from error
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     return folder / name

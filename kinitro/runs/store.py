@@ -18,7 +18,7 @@ from kinitro.results import Details, EpisodeResult, RecordedAction
 from kinitro.runs.file_format import require_format, unpacked
 from kinitro.runs.hashes import Withheld, hash_plan, hash_results, hash_rows
 from kinitro.runs.plan import Plan, Slot
-from kinitro.runs.summary import KEYS_QUERY, TOTALS_QUERY, Key, SummaryRow, Tally, Total, summarise
+from kinitro.runs.summary import SummaryRow, read_summary
 
 DATABASE = "run.sqlite"
 DETAIL_COLUMNS = ("env_id", "seed", "fault", "timesteps", "total_reward", "trajectory_sha256")
@@ -198,20 +198,7 @@ class Run:
 
     def summary(self) -> list[SummaryRow]:
         """For each entrant: a row for each id and each family, then one overall."""
-        # Scores are binned, so that the bootstrap's cost does not grow with the run.
-        tallies = self.query(
-            "SELECT entrant, env_id, fault, success, avg(score), count(*) FROM episodes "
-            "GROUP BY entrant, env_id, fault, success, round(score, 2)"
-        )
-        failed = self.query("SELECT position, fault FROM failed_attempts")
-        metrics = {name for each in self.plan.families.values() for name in each.summary_metrics}
-        return summarise(
-            self.plan,
-            [Tally(*row) for row in tallies],
-            [(self.plan.slot(position), fault) for position, fault in failed],
-            (Key(*row) for row in self.query(KEYS_QUERY)),
-            (Total(*row) for name in metrics for row in self.query(TOTALS_QUERY, {"metric": name})),
-        )
+        return read_summary(self.plan, self.query)
 
 
 def _ambiguity(row: sqlite3.Row) -> str | None:

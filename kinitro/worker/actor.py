@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import PositiveInt, validate_call
 
-from kinitro.errors import Blame, EnvironmentFault, Fault, UsageError
+from kinitro.errors import Blame, EnvironmentFault, Fault, PolicyTimeout, UsageError
 from kinitro.metadata import Seconds
 from kinitro.protocol import TaskConfig
 from kinitro.results import Description, Details, EpisodeResult, StepMask
@@ -183,6 +183,7 @@ class Actor(Checking, Filming):
         except Fault as error:
             fault = error.blame, str(error)
             details.outage = error.blame != "environment" and policy.in_outage
+            details.timed_out = isinstance(error, PolicyTimeout)
             if error.blame == "environment":
                 log.exception("%s: environment fault", details.env_id)
         except Exception as error:

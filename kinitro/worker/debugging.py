@@ -18,6 +18,7 @@ from kinitro.metadata import StagedFamily
 from kinitro.rl_interface import Action
 from kinitro.worker.episode import Episode, Limits, play
 from kinitro.worker.policies.local import Expert, Recording
+from kinitro.worker.server.nursery import file_options
 
 
 class Failure(BaseModel):
@@ -34,6 +35,9 @@ class Failure(BaseModel):
 
 def play_again(failure: Failure) -> Episode:
     actor = importlib.import_module("env").Actor(failure.family)
+    for name in file_options(type(actor)):
+        if isinstance(failure.options.get(name), str):  # The run may be a stranger's.
+            raise KinitroError(f"the run is edited: its option {name} names a path")
     options = actor._checked_options(failure.options)
     images = failure.observed and failure.images
     env = actor._open(actor._checked_id(failure.env_id), options, images)

@@ -53,7 +53,7 @@ def test_a_table_shows_counts_intervals_marks_and_what_is_unscored(project):
         status=1,
     )
     assert "1/1" in done.stdout
-    assert "20.7% - 100.0%" in done.stdout
+    assert "3.4% - 100.0%" in done.stdout
     assert "1 unscored" in done.stdout
     assert "PRIVILEGED" in done.stdout
     assert "the run is incomplete: 1 of 2" in done.stderr

@@ -37,6 +37,15 @@ def test_it_keeps_deadlines_that_are_no_longer_the_default(project):
     assert (late.plan.action_timeout, late.plan.warmup_timeout) == (2, None)
 
 
+def test_a_family_that_has_changed_is_refused_before_anything_is_played(project):
+    first = kinitro.evaluate("toy/reach", "idle", episodes=1)
+    source = project / "environments/toy/env.py"
+    source.write_text(source.read_text().replace("uniform(2, 6)", "uniform(3, 6)"))
+    with pytest.raises(UsageError, match=r"toy has changed since that run.*content was"):
+        kinitro.evaluate([], "expert", plan_from=first.folder, out="late")
+    assert not (project / "late").exists()
+
+
 def test_a_family_kept_elsewhere_is_named_by_its_folder(project):
     first = kinitro.evaluate("toy/reach", "idle", episodes=1)
     shutil.move(project / "environments", project / "elsewhere")

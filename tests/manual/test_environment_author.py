@@ -56,18 +56,18 @@ def test_a_mujoco_scene_passes_and_is_filmed(tmp_path):
 def test_a_golden_file_follows_only_a_raised_version(tmp_path):
     folder = edited_template(tmp_path)
     assert follow(PAGE, tmp_path, heading="Golden trajectories").endswith("trajectories: 2\n")
-    recorded = (tmp_path / "golden.json").read_text()
+    recorded = (tmp_path / "environments/myenv/golden.json").read_text()
 
     def edit(name, old, new):
         (folder / name).write_text((folder / name).read_text().replace(old, new))
 
     def golden(*flags, status):
-        return kinitro("env", "golden", "myenv", "golden.json", *flags, cwd=tmp_path, status=status)
+        return kinitro("env", "golden", "myenv", *flags, cwd=tmp_path, status=status)
 
     edit("env.py", "= 1.0, 0.05", "= 1.001, 0.05")
     for flags in ([], ["--write"]):
         assert "myenv/reach, episode 1: state was" in golden(*flags, status=1).stderr
-    assert (tmp_path / "golden.json").read_text() == recorded
+    assert (tmp_path / "environments/myenv/golden.json").read_text() == recorded
     edit("metadata.json", '"version": 1', '"version": 2')
     assert "the version was 1 and is 2" in golden(status=1).stderr
     golden("--write", status=0)

@@ -19,6 +19,7 @@ from kinitro.host.families.trust import family_for_run
 from tests.reports.made_up import edit, made_up_run
 from tests.runs.editing import edit_toy
 from tests.support.commands import TOY, copy_family
+from tests.support.commands import kinitro as run_command
 
 
 @pytest.fixture(scope="module")
@@ -88,6 +89,10 @@ def test_a_path_in_the_runs_options_is_not_read(sent, toy_worker, tmp_path):
     edit(run, f"UPDATE run SET plan = json_set(plan, '$.families.toy.options.goals', '{private}')")
     with pytest.raises(KinitroError, match="its option goals names a path"):
         kinitro.verify(run, runtime=kinitro.RuntimeOptions("url", urls=[toy_worker.url]))
+    with pytest.raises(KinitroError, match="its option goals names a path"):
+        kinitro.evaluate(str(TOY), "idle", plan_from=run.folder, out=tmp_path / "late")
+    debugged = run_command("env", "debug", run.folder, "--family", TOY, status=1)
+    assert "its option goals names a path" in debugged.stderr
 
 
 ENDLESS = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i FROM n) SELECT * FROM n"

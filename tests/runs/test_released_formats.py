@@ -9,7 +9,7 @@ import pytest
 
 import kinitro
 from kinitro.errors import UsageError
-from tests.reports.made_up import edit
+from tests.reports.made_up import command, edit
 from tests.runs.editing import edit_toy
 from tests.support.policies import move
 
@@ -78,6 +78,9 @@ def test_released_runs_verify_report_and_compare_with_a_new_one(project):
     found = kinitro.compare([*olds, new], vary=["deadlines"])
     assert list(found.varied) == ["deadlines"]
     assert "metaworld action deadline (0.5 against 60" in found.varied["deadlines"]
+    assert "0.5 against 60" in command("compare", olds[0], new.folder, "--vary", "deadlines")
+    page = kinitro.report([olds[1], new], videos=0, vary=["deadlines"], out="both").read_text()
+    assert "toy content" not in page
 
 
 @on_their_architecture

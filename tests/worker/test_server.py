@@ -48,7 +48,7 @@ def test_it_answers_only_under_its_secret(toy_worker):
     root = toy_worker.url.rpartition("/")[0]
     for url in (f"{root}/health", f"{root}/wrong/health", f"{toy_worker.url}x/health"):
         assert httpx.get(url, trust_env=False).status_code == 404
-    assert toy_worker.http.get("/health").json()["protocol_version"] == 1
+    assert toy_worker.http.get("/health").json()["protocol_version"] == 2
 
 
 def test_methods_are_listed_and_callable_by_position_and_by_path(toy_worker):

@@ -18,7 +18,7 @@ def last_failure(run: Run, episode: str | None, folders: Sequence[str]) -> tuple
     attempts = run.query("SELECT id, position FROM failed_attempts WHERE fault = 'environment'")
     slots = {attempt: plan.slot(position) for attempt, position in attempts}
     if not slots:
-        raise UsageError(f"the run in {run.folder} had no environment fault")
+        raise UsageError(f"the run in {run.path} had no environment fault")
     if not (
         matching := [attempt for attempt, slot in slots.items() if episode in (None, str(slot))]
     ):
@@ -29,7 +29,7 @@ def last_failure(run: Run, episode: str | None, folders: Sequence[str]) -> tuple
     if not recorded.verifiable:
         raise KinitroError(f"{slot.family} has a hand-written Actor, so no actions were stored")
     details = run.failed_attempt(max(matching)).extra
-    with explained(run.folder):
+    with explained(run.path):
         actions = [Action.model_validate(action) for action in details.actions or ()]
     family = Catalog(folders=folders).family(slot.family)
     policy = plan.entrants[slot.entrant]

@@ -126,7 +126,7 @@ class Dispatcher:
                 *(contender.name, outage.error, downtime.seconds, downtime.budget),
             )
         # A hung process of ours has just been replaced, and deserves one try.
-        restarted = contender.process and _timed_out(outage) and not downtime.is_down
+        restarted = contender.process and outage.extra.timed_out and not downtime.is_down
         downtime.record_outage(0 if restarted else outage.extra.seconds.get("policy", 0), local)
         if (downtime.local_seconds if local else downtime.seconds) <= downtime.budget:
             return True
@@ -148,15 +148,11 @@ class Dispatcher:
         if contender.process is None:
             return
         unchosen = self._writer.run.plan.action_timeout is None
-        if _timed_out(result) and (result.extra.outage or unchosen):
+        if result.extra.timed_out and (result.extra.outage or unchosen):
             contender.hung = contender.hung or contender.process.is_ready
         if contender.hung and self._schedule.under_way(contender.name) == 1:
             await contender.process.kill()
             contender.hung = False
-
-
-def _timed_out(result: EpisodeResult) -> bool:
-    return (result.error or "").endswith("-timeout sets this limit")
 
 
 def _now() -> str:

@@ -5,7 +5,7 @@ from typing import Any
 
 from kinitro.errors import UsageError
 from kinitro.host.families.catalog import Catalog, Family
-from kinitro.runs.plan import FamilyRecord, Plan
+from kinitro.runs.plan import FamilyRecord, Plan, differences
 
 
 def refuse_own_settings(given: Mapping[str, Any]) -> None:
@@ -30,6 +30,19 @@ def select_families(
             f"that run needs the family {missing[0]}: work from its project, or name its folder"
         )
     return {known[name]: family.env_ids for name, family in earlier.families.items()}
+
+
+def require_same_identity(earlier: Plan, families: Mapping[str, FamilyRecord]) -> None:
+    """Raise if the new run could not be compared with the earlier one."""
+    for name, then in earlier.families.items():
+        before, after = then.build(families[name]), families[name].build(then)
+        if then.golden is None:  # Its digest covers Kinitro too, so `compare` replays it instead.
+            before, after = before | {"content": None}, after | {"content": None}
+        if changed := differences(before, after):
+            raise UsageError(
+                f"{name} has changed since that run, so their scores could not be compared: "
+                f"{'; '.join(changed[:4])}"
+            )
 
 
 def keep_deadlines(earlier: Plan, families: Mapping[str, FamilyRecord]) -> dict[str, float | None]:

@@ -10,7 +10,6 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from kinitro.attachments import digests_in
 from kinitro.errors import UsageError, first_problem, one_line
 from kinitro.host.concurrency import blocking, together
 from kinitro.host.families.catalog import Catalog, Family, match_ids
@@ -18,8 +17,14 @@ from kinitro.host.policies.downtime import DEFAULT_MAX_DOWNTIME
 from kinitro.host.policies.entrants import Contender, Entrant, contenders
 from kinitro.host.runtimes import Runtime, RuntimeOptions, open_runtime
 from kinitro.host.scoring.dispatch import Dispatcher
-from kinitro.host.scoring.earlier_plan import keep_deadlines, refuse_own_settings, select_families
+from kinitro.host.scoring.earlier_plan import (
+    keep_deadlines,
+    refuse_own_settings,
+    require_same_identity,
+    select_families,
+)
 from kinitro.host.workers.fleet import Fleet
+from kinitro.host.workers.reopen import shelve_files
 from kinitro.host.workers.survey import open_fleet, survey, worker_count
 from kinitro.results import EpisodeResult
 from kinitro.runs.plan import MAX_EPISODES, FamilyRecord, Plan, Slot, draw_seed
@@ -119,7 +124,7 @@ async def evaluate_async(
             fleet = fleets[family.name]
             if earlier:
                 options = earlier.plan.families[family.name].options
-                fleet.shelf.contents |= earlier.files(digests_in(options))
+                await shelve_files(earlier, fleet)
             record = records[family.name] = await survey(
                 fleet,
                 globs,
@@ -136,6 +141,7 @@ async def evaluate_async(
                     await entrant.reach_from(fleet, allow_dead)
         plan = outline.model_copy(update={"families": records})
         if earlier:
+            require_same_identity(earlier.plan, records)
             plan = plan.model_copy(update=keep_deadlines(earlier.plan, records))
         if plan.size > MAX_EPISODES:
             raise UsageError(f"a run has at most {MAX_EPISODES:,} episodes; this has {plan.size:,}")

@@ -9,6 +9,7 @@ from pathlib import Path
 from kinitro.errors import KinitroError, UsageError, one_line
 from kinitro.host.concurrency import blocking
 from kinitro.host.runtimes import RuntimeOptions, open_runtime
+from kinitro.host.scoring.older_runs import identified_async
 from kinitro.host.showing.replay import View, film, require_actions
 from kinitro.host.workers.reopen import Reopened, reopen
 from kinitro.runs.entries import RunLike, entries_of, mismatches
@@ -52,7 +53,7 @@ async def report_async(
     if videos < 0:
         raise UsageError(f"videos cannot be negative, got {videos}")
     view = View(None if size is None else str(size), cameras, max_fps=_MAX_FPS)
-    entries = entries_of(runs, entrants)
+    entries = entries_of(await identified_async(runs, runtime, families), entrants)
     found = mismatches(entries, vary)
     refused = [each for each in found if not each.permitted]
     for each in refused:

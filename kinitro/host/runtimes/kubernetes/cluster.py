@@ -35,8 +35,10 @@ class Cluster:
     def __init__(self, namespace: str | None) -> None:
         kubernetes = import_extra("kubernetes")
         self.settings = kubernetes.client.Configuration()
-        path = os.environ.get("KUBECONFIG") or str(Path.home() / ".kube/config")
-        has_file = any(Path(each).expanduser().is_file() for each in path.split(os.pathsep))
+        path = os.environ.get("KUBECONFIG") or "~/.kube/config"
+        # Path's own expanduser raises for a user with no home folder, as in many pods.
+        files = map(os.path.expanduser, path.split(os.pathsep))
+        has_file = any(Path(each).is_file() for each in files)
         self.inside = not has_file and "KUBERNETES_SERVICE_HOST" in os.environ
         if not (has_file or self.inside):
             raise KinitroError(
