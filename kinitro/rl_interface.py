@@ -316,7 +316,9 @@ class Action(BaseModel):
         """The named channels end to end; without `keys`, all of them in sorted order."""
         return _concatenate(self.continuous, keys, "continuous channel")
 
-    to_array = continuous_array
+    def to_array(self, keys: Iterable[str] | None = None) -> NDArray[np.float64]:
+        """Return `continuous_array`, under the original Kinitro's name for it."""
+        return self.continuous_array(keys)
 
     @classmethod
     def from_array(cls, array: ArrayLike, schema: Mapping[str, int]) -> Self:

@@ -101,10 +101,15 @@ def test_from_array_follows_the_schema_and_never_pads():
     schema = {ActionKeys.GRIPPER: 1, ActionKeys.EE_TWIST: 2}
     action = Action.from_array(np.array([1, 2, 3]), schema)
     assert action.continuous == {"gripper": [1], "ee_twist": [2, 3]}
-    assert action.continuous_array().tolist() == [2, 3, 1]
+    assert action.continuous_array().tolist() == action.to_array().tolist() == [2, 3, 1]
     for wrong in ([1, 2], [1, 2, 3, 4], [[1, 2, 3]] * 2):
         with pytest.raises(ValueError, match="needs 3 values"):
             Action.from_array(wrong, schema)
+
+
+def test_a_quaternion_is_normalized_and_zeros_are_no_rotation():
+    assert rl_interface.normalize_quaternion([0, 3, 0, 4]) == pytest.approx([0, 0.6, 0, 0.8])
+    assert rl_interface.normalize_quaternion(np.zeros(4)).tolist() == [0, 0, 0, 1]
 
 
 def test_the_file_works_alone(tmp_path):

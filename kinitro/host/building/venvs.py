@@ -86,12 +86,12 @@ def _install(owner: str, wanted: Requirements, venv: Path, python: str, then: Pa
         arguments = ["-r", "requirements.txt", "-c", "constraints.txt", *_uncached(wanted)]
         target = ("--python", str(venv))
         _uv(owner, where, "venv", "--clear", "--no-project", "--python", python, str(venv))
-        _uv(owner, where, "pip", "install", *target, *arguments, environment=environment)
+        _uv(owner, where, "pip", "install", "--quiet", *target, *arguments, environment=environment)
         if then is not None:
             versions = _uv(owner, where, "pip", "list", *target, "--format", "freeze")
             (where / "installed.txt").write_text(versions)
             arguments = ["-r", str(then), "-c", "installed.txt", "-c", "constraints.txt"]
-            _uv(owner, where, "pip", "install", *target, *arguments)
+            _uv(owner, where, "pip", "install", "--quiet", *target, *arguments)
 
 
 def _uncached(wanted: Requirements) -> Iterator[str]:
