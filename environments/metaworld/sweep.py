@@ -20,10 +20,13 @@ class Zigzag(NamedTuple):
     along: str
     across: str
     level: float
+    weave: float = 0.0
+    """How far the strokes lie to either side of the level, in turn."""
 
 
 _USUAL = Zigzag("y", "x", 0.05)
 # The best of twelve zigzags, on the seeds 0 to 11, where that was not the usual one.
+# The reach tasks weave, since their goals lie up to 5 cm either side of the level.
 _BY_TASK = {
     "button-press-topdown-v3": Zigzag("z", "x", 0.85),
     "button-press-topdown-wall-v3": Zigzag("z", "x", 0.85),
@@ -33,8 +36,8 @@ _BY_TASK = {
     "handle-press-side-v3": Zigzag("z", "x", 0.7),
     "handle-press-v3": Zigzag("z", "x", 0.7),
     "peg-unplug-side-v3": Zigzag("x", "y", 0.05),
-    "reach-v3": Zigzag("x", "z", 0.85),
-    "reach-wall-v3": Zigzag("x", "z", 0.85),
+    "reach-v3": Zigzag("x", "z", 0.85, weave=0.025),
+    "reach-wall-v3": Zigzag("x", "z", 0.85, weave=0.025),
     "window-close-v3": Zigzag("x", "y", 0.23),
     "window-open-v3": Zigzag("x", "y", 0.05),
 }
@@ -42,11 +45,11 @@ _BY_TASK = {
 
 def waypoints(task: str) -> Iterator[Waypoint]:
     """Come down on the zigzag's first corner from above, then follow it."""
-    along, across, level = _BY_TASK.get(task, _USUAL)
+    along, across, level, weave = _BY_TASK.get(task, _USUAL)
     corners = []
     for lane, direction in zip(np.linspace(*_SPANS[across], _STROKES), cycle((1, -1))):
         for end in _SPANS[along][::direction]:
-            corner = dict.fromkeys("xyz", level) | {along: end, across: lane}
+            corner = dict.fromkeys("xyz", level - direction * weave) | {along: end, across: lane}
             corners.append(Waypoint(corner["x"], corner["y"], corner["z"], _CLOSED))
     yield corners[0]._replace(z=_OVERHEAD)
     yield from corners

@@ -1,5 +1,3 @@
-import sys
-
 import gymnasium
 import numpy as np
 import pytest
@@ -8,16 +6,13 @@ from gymnasium.utils.env_checker import check_env
 
 from kinitro.errors import EnvironmentFault, InvalidAction, UsageError
 from kinitro.host.authoring.folders import TEMPLATE
-from kinitro.host.families.catalog import Family
-from kinitro.host.families.staging import stage
-from kinitro.metadata import STAGED_METADATA_VARIABLE
 from kinitro.worker import Options
 from kinitro.worker.gym_env import GymEnvironment
 from kinitro.worker.training import make
 from tests.authoring.editing import edited_template
 from tests.golden import FOLDERS
 from tests.support.commands import ROOT, kinitro
-from tests.support.families import load_family, start
+from tests.support.families import start
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(infinity|normalized)")
 
@@ -107,22 +102,10 @@ def test_success_is_read_from_info_and_never_guessed():
         start(unknown, 0).step(unknown.spec.action.idle())
 
 
-@pytest.fixture
-def enter(tmp_path, monkeypatch):
-    """Sets this process up as `kinitro env python` would, and gives the family's Actor."""
-
-    def enter_family(folder):
-        facts = stage(Family("myenv", folder)).facts
-        (tmp_path / "staged.json").write_text(facts.model_dump_json())
-        monkeypatch.setenv(STAGED_METADATA_VARIABLE, str(tmp_path / "staged.json"))
-        monkeypatch.setitem(sys.modules, "env", load_family(folder))
-        return sys.modules["env"].Actor(facts)
-
-    return enter_family
-
-
 def test_an_opened_family_plays_the_episode_that_evaluate_does(enter):
-    result = enter(TEMPLATE).evaluate(5, env_id="myenv/park", policy="random", record=True)["extra"]
+    result = enter(TEMPLATE, "myenv").evaluate(
+        5, env_id="myenv/park", policy="random", record=True
+    )["extra"]
     env = make("myenv/park", images=False, privileged=True)
     observation, _ = env.reset(seed=5)
     assert set(observation) == {"base_pos", "base_vel", "state"}

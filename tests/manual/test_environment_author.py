@@ -1,5 +1,6 @@
 """The environment author's pages, followed as they are written, outside the checkout."""
 
+import json
 import re
 
 import av
@@ -89,6 +90,15 @@ def test_the_templates_readme_works(tmp_path):
 @pytest.mark.proof
 def test_the_worker_protocols_example_works(tmp_path):
     assert follow("docs/worker-protocol.md", tmp_path) == "True\n"
+
+
+@pytest.mark.proof
+def test_the_baselines_page_shows_and_measures_blind_rates(tmp_path):
+    printed = follow("docs/baselines.md", tmp_path, checkout=str(ROOT))
+    rates = json.loads((tmp_path / "environments/myenv/metadata.json").read_text())
+    reach = rates["baselines"]["blind"]["reach"]
+    assert "Blind rate: 100% (100/100 by --policy sweep" in printed
+    assert f"({reach['successes']}/100 by --policy blind" in printed
 
 
 def test_the_page_names_every_check_and_every_key():

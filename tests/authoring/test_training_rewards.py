@@ -1,36 +1,18 @@
 """In `make`, ending the task early never makes success the worse choice."""
 
-import sys
-
 import gymnasium
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
 
 from kinitro.errors import InvalidAction
-from kinitro.host.families.catalog import Family
-from kinitro.host.families.staging import stage
-from kinitro.metadata import STAGED_METADATA_VARIABLE
 from kinitro.worker.training import make
 from tests.authoring.editing import edited_template
 from tests.golden import FOLDERS
-from tests.support.families import load_family
 from tests.support.metaworld_tools import TASKS
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(infinity|normalized|Constant)")
 DISCOUNTS = (0.9, 0.99, 0.9999)
-
-
-@pytest.fixture
-def enter(tmp_path, monkeypatch):
-    def enter_family(folder):
-        facts = stage(Family(folder.name, folder)).facts
-        (tmp_path / "staged.json").write_text(facts.model_dump_json())
-        monkeypatch.setenv(STAGED_METADATA_VARIABLE, str(tmp_path / "staged.json"))
-        monkeypatch.setitem(sys.modules, "env", load_family(folder))
-        return sys.modules["env"].Actor(facts)
-
-    return enter_family
 
 
 class Rollout:
