@@ -47,12 +47,13 @@ def serve(
 ) -> None:
     """Serve a policy.py. With KINITRO_POLICY_TOKEN set, calls need that bearer token."""
     import kinitro.cli.terminal  # noqa: F401 (it shows the notice of a slow install)
+    from kinitro.host.policies.process import without_secrets
     from kinitro.host.policies.project import PolicyProject
 
     project = PolicyProject(path)
     installation = project.install(python)
     command = project.command(installation, "--host", host, "--port", str(port))
-    environment = installation.environment
+    environment = without_secrets(installation.environment)
     if python is not None and (own_path := os.environ.get("PYTHONPATH")):
         environment["PYTHONPATH"] += os.pathsep + own_path
     os.execve(command[0], command, environment)

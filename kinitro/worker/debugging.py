@@ -17,7 +17,7 @@ from kinitro.errors import EnvironmentFault, KinitroError
 from kinitro.metadata import StagedFamily
 from kinitro.rl_interface import Action
 from kinitro.worker.episode import Episode, Limits, play
-from kinitro.worker.policies.local import Expert, Recording
+from kinitro.worker.policies.local import BUILT_IN, Recording
 from kinitro.worker.server.nursery import file_options
 
 
@@ -27,9 +27,10 @@ class Failure(BaseModel):
     seed: int
     options: dict[str, Any]
     max_timesteps: int | None
-    actions: list[Action] | None
-    """None if the expert played, since it may be what failed."""
-    observed: bool
+    actions: list[Action]
+    built_in: str | None
+    """A built-in policy plays again itself, since the family's part in it may be what failed."""
+    policy_seed: int
     images: bool
 
 
@@ -39,11 +40,13 @@ def play_again(failure: Failure) -> Episode:
         if isinstance(failure.options.get(name), str):  # The run may be a stranger's.
             raise KinitroError(f"the run is edited: its option {name} names a path")
     options = actor._checked_options(failure.options)
-    images = failure.observed and failure.images
+    images = failure.images and failure.built_in is None
     env = actor._open(actor._checked_id(failure.env_id), options, images)
     episode = Episode(env, Limits.of(failure.family.metadata, failure.max_timesteps), images)
-    player = Expert() if failure.actions is None else Recording(failure.actions, failure.observed)
-    play(episode, player, failure.seed)
+    if failure.built_in is None:
+        play(episode, Recording(failure.actions, observes=True), failure.seed)
+    else:
+        play(episode, BUILT_IN[failure.built_in](failure.policy_seed), failure.seed)
     return episode
 
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+import subprocess
 
 import av
 import pytest
@@ -9,7 +10,7 @@ import pytest
 from kinitro.host.authoring.checking import NAMES
 from kinitro.metadata import Metadata
 from tests.authoring.editing import edited_template
-from tests.support.commands import ROOT, kinitro
+from tests.support.commands import KINITRO, ROOT, kinitro
 from tests.support.manual import follow
 
 PAGE = "docs/adding-an-environment.md"
@@ -35,6 +36,22 @@ def test_a_crash_is_played_again_on_the_authors_own_files(tmp_path):
     assert 'last):\n  File "env.py", line' in (tmp_path / "crash/faults.log").read_text()
     source.write_text(source.read_text().replace("moved[2]", "moved"))
     assert "did not fail" in kinitro("env", "debug", "crash", "broken/reach#0", cwd=tmp_path).stdout
+
+
+@pytest.mark.proof
+def test_a_crash_in_the_scene_that_blind_copies_is_played_again(tmp_path):
+    edited_template(tmp_path, [("thrust = 4 *", "thrust = 4 // 0 *")])
+    play = "eval myenv/reach --policy blind --episodes 1 --out crash"
+    kinitro(*play.split(), cwd=tmp_path, status=1)
+    debug = subprocess.run(
+        [KINITRO, "env", "debug", "crash"],
+        cwd=tmp_path,
+        input="",
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    assert "ZeroDivisionError" in debug.stderr
 
 
 @pytest.mark.proof

@@ -53,13 +53,21 @@ def test_a_competition_is_held_from_its_announcement_to_a_dispute(tmp_path):
 
     with running("miner", "mock", "--port", 0) as mock:
         urls = {"http://127.0.0.1:8001": printed_url(mock), ":8002": f":{free_port()}"}
+        urls["--max-downtime 120"] = "--max-downtime 1"
         follow(page, tmp_path, heading="Play", replacing=urls)
 
     printed = follow(page, tmp_path, heading="Publish", replacing={"SEED": seed})
     assert printed.endswith(f"{rehearsal.commitment}  -\n")
     assert seed in (tmp_path / "results/index.html").read_text()
     rows = csv.DictReader((tmp_path / "results/episodes.csv").read_text().splitlines())
-    assert [row["fault"] for row in rows if row["entrant"] == "bob"] == ["policy"] * 3
+    assert [row["fault"] for row in rows if row["entrant"] == "bob"] == ["policy"] * 4
 
-    assert "6 of 6 episodes verified" in follow(page, tmp_path, heading="Settle a dispute")
+    final = Run(tmp_path / "final")
+    assert all(
+        final.plan.families["robomanip"].metadata.baselines.blind[task].successes == 0
+        for task in ("place-v0", "stack-v0")
+    )
+    hashes = {"PLAN_HASH": final.plan_sha256, "RESULTS_HASH": final.results_sha256()}
+    printed = follow(page, tmp_path, heading="Settle a dispute", replacing=hashes)
+    assert "4 of 4 episodes verified" in printed
     assert (tmp_path / "disputed.mp4").is_file()

@@ -7,6 +7,7 @@ from kinitro.errors import KinitroError, UsageError, nearest
 from kinitro.host.families.catalog import Catalog, Family
 from kinitro.host.families.staging import stage
 from kinitro.rl_interface import Action
+from kinitro.runs.plan import policy_seed
 from kinitro.runs.store import Run, explained
 from kinitro.worker.debugging import Failure
 from kinitro.worker.policies.local import BUILT_IN
@@ -39,7 +40,8 @@ def last_failure(run: Run, episode: str | None, folders: Sequence[str]) -> tuple
         seed=details.seed,
         options=with_content(recorded.options, run.files(digests_in(recorded.options))),
         max_timesteps=plan.max_steps,
-        actions=None if policy == "expert" else actions,
-        observed=policy not in BUILT_IN,
+        actions=actions,
+        built_in=policy if policy in BUILT_IN else None,
+        policy_seed=policy_seed(slot.env_id, slot.episode),
         images=plan.images,
     )

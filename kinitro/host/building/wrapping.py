@@ -47,7 +47,8 @@ COPY {facts} {server}/
 
 
 def needs_wrapping(context: Context) -> bool:
-    return b"kinitro.worker" not in context.own["Dockerfile"].content
+    lines = context.own["Dockerfile"].content.decode("utf-8-sig").splitlines()
+    return not any("kinitro.worker" in line for line in lines if not line.lstrip().startswith("#"))
 
 
 def build_wrapped(

@@ -20,8 +20,7 @@ from kinitro.host.runtimes import Runtime
 from kinitro.host.workers.fleet import Fleet
 from kinitro.metadata import read_json_file
 from kinitro.protocol import Health
-from kinitro.worker.policies.client import Client
-from kinitro.worker.policies.client import require_ready as require_ready
+from kinitro.worker.policies.client import Client, require_ready
 from kinitro.worker.policies.endpoint import Endpoint, is_loopback
 from kinitro.worker.policies.local import BUILT_IN
 from kinitro.worker.policies.mapping import ServerMapping
