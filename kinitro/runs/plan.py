@@ -76,6 +76,16 @@ class FamilyRecord(_Frozen):
         default=None, description="Whether it held to golden trajectories. None up to 0.2.1."
     )
     default_options: list[str] = Field(default=[], description="Those left at their defaults.")
+    deadlines: tuple[Seconds, Seconds] | None = Field(
+        default=None, description="Action and warm-up, if an earlier run's replace the metadata's."
+    )
+
+    @property
+    def default_deadlines(self) -> tuple[float, float] | None:
+        """The seconds for an action and for warm-up that hold where no flag sets them."""
+        if self.deadlines or self.metadata is None:
+            return self.deadlines
+        return self.metadata.deadlines.action, self.metadata.deadlines.warmup
 
     @property
     def version(self) -> int | None:
@@ -169,12 +179,8 @@ class Plan(_Frozen):
 
     def deadlines(self, family: str) -> tuple[float | None, float | None]:
         """Give the seconds in force for an action and for warm-up: as given, or the family's."""
-        if (facts := self.families[family].metadata) is None:
-            return self.action_timeout, self.warmup_timeout
-        return (
-            self.action_timeout or facts.deadlines.action,
-            self.warmup_timeout or facts.deadlines.warmup,
-        )
+        action, warmup = self.families[family].default_deadlines or (None, None)
+        return self.action_timeout or action, self.warmup_timeout or warmup
 
     def position(self, slot: Slot) -> int:
         """Its place in plan order: by entrant, then id, then index."""

@@ -25,7 +25,6 @@ log = logging.getLogger("kinitro")
 FAULT_LOG = "faults.log"
 MAPPING_COPIES = f"mapping-{'[0-9a-f]' * 12}.json"
 _IN_COLUMNS = {*DETAIL_COLUMNS, "task_id", "actions"}
-_DEADLINES = ("action_timeout", "warmup_timeout")
 
 
 def new_folder_name() -> Path:
@@ -108,8 +107,6 @@ def open_for_writing(folder: Path, plan: Plan) -> Iterator[RunWriter]:
                 _create(folder, plan)
             run = Run(folder)
             _require_same(run, plan)
-            # The same deadlines may need flags now, if a default has changed since it began.
-            run.plan = run.plan.model_copy(update={key: getattr(plan, key) for key in _DEADLINES})
             database = stack.enter_context(closing(sqlite3.connect(folder / DATABASE)))
             # Commits survive any kill. A power cut can undo the last few, which are then replayed.
             database.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL")

@@ -2,12 +2,15 @@
 
 import json
 import shutil
+import time
 
 import pytest
 
 import kinitro
 from kinitro.errors import UsageError
 from tests.support import commands
+from tests.support.commands import TOY, copy_family
+from tests.support.policies import PolicyServer, seek_goal
 from tests.support.runs import outcomes
 
 
@@ -27,14 +30,26 @@ def test_the_whole_plan_is_taken_over(project):
     assert kinitro.verify(late).passed
 
 
-def test_it_keeps_deadlines_that_are_no_longer_the_default(project):
-    folder = project / "environments/toy"
-    first = kinitro.evaluate("toy/reach", "idle", episodes=1)
-    metadata = json.loads((folder / "metadata.json").read_text())
-    metadata["deadlines"]["action"] = 30
-    (folder / "metadata.json").write_text(json.dumps(metadata))
-    late = kinitro.evaluate([], "expert", plan_from=first.folder)
-    assert (late.plan.action_timeout, late.plan.warmup_timeout) == (2, None)
+def test_each_family_keeps_deadlines_that_are_no_longer_its_default(project):
+    def set_deadline(family, seconds):
+        path = project / "environments" / family / "metadata.json"
+        path.write_text(
+            json.dumps(json.loads(path.read_text()) | {"deadlines": {"action": seconds}})
+        )
+
+    def slow(request, handler):
+        time.sleep(0.6 if request["step"] == 1 else 0)
+        return seek_goal(request, handler)
+
+    copy_family(TOY, project, "lenient")
+    set_deadline("toy", 0.2)
+    first = kinitro.evaluate(["toy/reach", "lenient/reach"], "idle", episodes=1)
+    set_deadline("toy", 60)
+    with PolicyServer(slow) as policy:
+        late = kinitro.evaluate([], policy.url, plan_from=first.folder)
+    assert [each.extra.timed_out for each in late.results()] == [True, False]
+    assert not kinitro.compare([first, late]).varied
+    assert kinitro.verify(late).passed
 
 
 def test_a_family_that_has_changed_is_refused_before_anything_is_played(project):
@@ -49,7 +64,7 @@ def test_a_family_that_has_changed_is_refused_before_anything_is_played(project)
 def test_a_family_kept_elsewhere_is_named_by_its_folder(project):
     first = kinitro.evaluate("toy/reach", "idle", episodes=1)
     shutil.move(project / "environments", project / "elsewhere")
-    with pytest.raises(UsageError, match="needs the family toy"):
+    with pytest.raises(kinitro.KinitroError, match="needs the family toy"):
         kinitro.evaluate([], "expert", plan_from=first.folder)
     late = kinitro.evaluate("elsewhere/toy", "expert", plan_from=first.folder)
     assert late.plan.env_ids == ["toy/reach"]

@@ -46,6 +46,8 @@ def test_a_family_inside_or_beside_a_run_is_not_started(sent, project, canary, p
         for command in (kinitro.verify, kinitro.replay):
             with pytest.raises(KinitroError, match=r"may have come with the run.*--family"):
                 command(run)
+    with pytest.raises(KinitroError, match=r"may have come with the run.*add the argument"):
+        kinitro.evaluate([], "idle", plan_from=place)
     kinitro.report(place, videos=1)
     assert "may have come with the run" in caplog.text
     refusal = CliRunner().invoke(app, ["env", "debug", place]).exception

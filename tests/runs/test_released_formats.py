@@ -94,7 +94,7 @@ def test_a_released_run_is_not_compared_with_a_family_that_plays_otherwise(proje
 
 
 @on_their_architecture
-def test_a_released_run_resumes_only_under_the_deadlines_that_it_had(project):
+def test_a_released_run_resumes_under_the_deadlines_that_it_had(project, caplog):
     old = kinitro.Run(restored("release-0.2.1", project / "old"))
     edit(
         old,
@@ -106,6 +106,7 @@ def test_a_released_run_resumes_only_under_the_deadlines_that_it_had(project):
         kinitro.evaluate(IDS[1], "expert", out=old.folder, **SAME_PLAN, **deadlines)
     edit(old, """UPDATE run SET plan = json_set(plan, '$.entrants', json('{"idle": "idle"}'))""")
     with pytest.raises(UsageError, match=r"metaworld --action-timeout was 0\.5 and is now 60"):
-        kinitro.evaluate(IDS[1], "idle", out=old.folder, **SAME_PLAN)
-    resumed = kinitro.evaluate(IDS[1], "idle", out=old.folder, **SAME_PLAN, **deadlines)
-    assert (resumed.complete, resumed.plan.action_timeout) == (True, 0.5)
+        kinitro.evaluate(IDS[1], "idle", out=old.folder, **SAME_PLAN, action_timeout=60)
+    resumed = kinitro.evaluate(IDS[1], "idle", out=old.folder, **SAME_PLAN)
+    assert (resumed.complete, resumed.plan.deadlines("metaworld")) == (True, (0.5, 10))
+    assert "metaworld keeps that run's deadlines" in caplog.text

@@ -19,6 +19,7 @@ from kinitro.metadata import STAGED_METADATA
 from kinitro.results import STAGED_FILES_DIGEST
 
 log = logging.getLogger("kinitro")
+_HOW_TO_NAME = "pass --family"
 _GENERATED = ("metadata.json", STAGED_METADATA, STAGED_FILES_DIGEST)
 
 
@@ -29,18 +30,22 @@ def remember(family: Family) -> None:
         note.touch()
 
 
-def family_for_run(run: Path, name: str, served: Iterable[str], folders: Sequence[str]) -> Family:
-    """Find the family `name` for the run at `run`. `folders` are those that the user named."""
+def family_for_run(
+    run: Path, name: str, served: Iterable[str], folders: Sequence[str], how: str = _HOW_TO_NAME
+) -> Family:
+    """Find the family `name` for the run at `run`.
+
+    `folders` are those that the user named. An error says `how` to name one.
+    """
     family = Catalog(served, folders).families.get(name)
     if family is None:
         raise KinitroError(
-            f"the run needs the family {one_line(name)}: "
-            "work from its project, or pass --family FOLDER"
+            f"the run needs the family {one_line(name)}: work from its project, or {how} FOLDER"
         )
     if _is_own(run, family, folders) or _was_staged(family):
         return family
     if (built_in := Catalog(project=False).families.get(name)) is None:
-        raise _refusal(family)
+        raise _refusal(family, how)
     log.warning("Using the built-in %s: the one in this folder may have come with the run", name)
     return built_in
 
@@ -50,7 +55,7 @@ def require_own(run: Path, family: Family, folders: Sequence[str]) -> None:
     if family != Catalog(folders=folders).families.get(family.name):
         raise KinitroError("the run names a folder and not a family; pass --family FOLDER")
     if not _is_own(run, family, folders):
-        raise _refusal(family)
+        raise _refusal(family, _HOW_TO_NAME)
 
 
 def _is_own(run: Path, family: Family, folders: Sequence[str]) -> bool:
@@ -100,8 +105,8 @@ def _holds(folder: Path, context: Context) -> bool:
     return bool(facts["metadata"]["python"] == context.facts.metadata.python)
 
 
-def _refusal(family: Family) -> KinitroError:
-    advice = "evaluate on it once" if family.folder is None else f"pass --family {family.folder}"
+def _refusal(family: Family, how: str) -> KinitroError:
+    advice = "evaluate on it once" if family.folder is None else f"{how} {family.folder}"
     return KinitroError(
         one_line(
             f"{family.name} was not started, since it may have come with the run and you have "

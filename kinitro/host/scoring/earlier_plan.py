@@ -1,11 +1,17 @@
-"""Takes a new run's whole test from an earlier run, for `--plan-from`."""
+"""Takes a plan's settings from an earlier run: for `--plan-from`, and when resuming."""
 
+import logging
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from kinitro.errors import UsageError
-from kinitro.host.families.catalog import Catalog, Family
+from kinitro.host.families.catalog import Family
+from kinitro.host.families.trust import family_for_run
 from kinitro.runs.plan import FamilyRecord, Plan, differences
+from kinitro.runs.store import Run
+
+log = logging.getLogger("kinitro")
 
 
 def refuse_own_settings(given: Mapping[str, Any]) -> None:
@@ -18,18 +24,20 @@ def refuse_own_settings(given: Mapping[str, Any]) -> None:
 
 
 def select_families(
-    earlier: Plan, catalog: Catalog, envs: str | Sequence[str]
+    earlier: Run, served: Sequence[str], envs: str | Sequence[str]
 ) -> dict[Family, list[str]]:
-    """Find the earlier run's families. `envs` may give the folders of those not in the catalog."""
-    known = catalog.families | {each.name: each for each in (catalog.select(envs) if envs else ())}
-    given = [envs] if isinstance(envs, str) else envs
-    if ids := [each for each in given if each.partition("/")[0] in catalog.families]:
-        raise UsageError(f"--plan-from takes the ids from that run, so leave out {ids[0]}")
-    if missing := [name for name in earlier.families if name not in known]:
+    """Find the earlier run's families, as `verify` would. `envs` may give their folders."""
+    folders = [envs] if isinstance(envs, str) else envs
+    if ids := [each for each in folders if not Path(each, "env.py").is_file()]:
         raise UsageError(
-            f"that run needs the family {missing[0]}: work from its project, or name its folder"
+            f"--plan-from takes the ids from that run, so leave out {ids[0]}. "
+            "Only a family's folder may be given"
         )
-    return {known[name]: family.env_ids for name, family in earlier.families.items()}
+    hint = "add the argument"
+    return {
+        family_for_run(earlier.path, name, served, folders, hint): family.env_ids
+        for name, family in earlier.plan.families.items()
+    }
 
 
 def require_same_identity(earlier: Plan, families: Mapping[str, FamilyRecord]) -> None:
@@ -45,25 +53,19 @@ def require_same_identity(earlier: Plan, families: Mapping[str, FamilyRecord]) -
             )
 
 
-def keep_deadlines(earlier: Plan, families: Mapping[str, FamilyRecord]) -> dict[str, float | None]:
-    """Find the timeouts that give the deadlines which the earlier run had in force.
-
-    They differ from its flags where a default has changed since.
-    """
-    timeouts = {"action_timeout": earlier.action_timeout, "warmup_timeout": earlier.warmup_timeout}
-    pairs = [
-        (then.metadata.deadlines, now.deadlines)
-        for name, then in earlier.families.items()
-        if then.metadata and (now := families[name].metadata)
-    ]
-    for field, deadline in (("action_timeout", "action"), ("warmup_timeout", "warmup")):
-        if timeouts[field] or all(getattr(a, deadline) == getattr(b, deadline) for a, b in pairs):
-            continue
-        in_force = {getattr(then, deadline) for then, _ in pairs}
-        if len(in_force) > 1:
-            raise UsageError(
-                f"that run's families had different {deadline} deadlines, which are no longer "
-                "their defaults. Score one family at a time, with --seed-from and its timeouts"
+def keep_deadlines(earlier: Plan, plan: Plan) -> Plan:
+    """Give each family the default deadlines that it had in `earlier`, where they have changed."""
+    families = dict(plan.families)
+    for name, family in plan.families.items():
+        then = earlier.families[name].default_deadlines if name in earlier.families else None
+        if then and then != family.default_deadlines:
+            families[name] = family.model_copy(update={"deadlines": then})
+    kept = plan.model_copy(update={"families": families})
+    for name in families:
+        if (deadlines := kept.deadlines(name)) != plan.deadlines(name):
+            log.warning(
+                "%s keeps that run's deadlines, which are no longer its defaults: "
+                "%g s for an action and %g s for warm-up",
+                *(name, *deadlines),
             )
-        timeouts[field] = in_force.pop()
-    return timeouts
+    return kept

@@ -101,10 +101,10 @@ async def evaluate_async(
         raise UsageError(first_problem(error)) from None
     async with AsyncExitStack() as stack:
         place = await stack.enter_async_context(open_runtime(runtime))
-        catalog = Catalog(place.families())
-        selection = (
-            select_families(earlier.plan, catalog, envs) if earlier else catalog.select(envs)
-        )
+        if earlier:
+            selection = select_families(earlier, place.families(), envs)
+        else:
+            selection = Catalog(place.families()).select(envs)
         # Each entrant gets a place of its own, so that a slow one holds up no other.
         at_once = max(worker_count(place, workers), len(entrants))
         for entrant in entrants.values():
@@ -114,7 +114,7 @@ async def evaluate_async(
         fleets: dict[str, Fleet] = {}
         for family, globs in selection.items():
             useful = _useful_places(place, family, globs, outline.episodes, entrants.values())
-            opening = open_fleet(place, family, min(at_once, useful or at_once))
+            opening = open_fleet(place, family, min(at_once, useful or at_once), chosen=not earlier)
             fleets[family.name] = await stack.enter_async_context(opening)
         # They start side by side. Later families need only one worker until their turn comes.
         for turn, fleet in enumerate(fleets.values()):
@@ -142,7 +142,9 @@ async def evaluate_async(
         plan = outline.model_copy(update={"families": records})
         if earlier:
             require_same_identity(earlier.plan, records)
-            plan = plan.model_copy(update=keep_deadlines(earlier.plan, records))
+            plan = keep_deadlines(earlier.plan, plan)
+        elif (folder / DATABASE).exists():
+            plan = keep_deadlines(Run(folder).plan, plan)
         if plan.size > MAX_EPISODES:
             raise UsageError(f"a run has at most {MAX_EPISODES:,} episodes; this has {plan.size:,}")
         writer = stack.enter_context(open_for_writing(folder, plan))

@@ -32,6 +32,11 @@ class Referee:
         self._fleet = fleet
         self._contender = contender
         self._slot = slot
+        action, warmup = self._plan.deadlines(slot.family)
+        self._deadlines = {
+            "action_timeout": action or Deadlines().action,
+            "warmup_timeout": warmup or Deadlines().warmup,
+        }
         self._details = Details(
             env_id=slot.env_id,
             task_id=slot.episode,
@@ -74,6 +79,8 @@ class Referee:
             **self._scene(),
             **self._contender.arguments,
         }
+        if self._family.verifiable:
+            arguments |= self._deadlines
         if self._contender.process:
             arguments["policy_trusted"] = True
         return await self._call("evaluate", arguments)
@@ -84,7 +91,7 @@ class Referee:
             return None
         began = time.monotonic()
         try:
-            await self._contender.health(self._plan.warmup_timeout or Deadlines().warmup)
+            await self._contender.health(self._deadlines["warmup_timeout"])
         except Fault as error:
             waited = time.monotonic() - began
             details = self._details.model_copy(
@@ -168,7 +175,8 @@ class Referee:
                 if self._family.verifiable:
                     result = EpisodeResult.model_validate(await worker.call(method, **arguments))
                 else:
-                    answer = await worker.call(method, **await foreign_arguments(worker, arguments))
+                    own = await foreign_arguments(worker, arguments, self._deadlines)
+                    answer = await worker.call(method, **own)
                     result = foreign_result(answer, self._details, time.monotonic() - began)
             except Unreachable as error:
                 fault = "platform", str(error)

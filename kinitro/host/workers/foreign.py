@@ -16,7 +16,7 @@ from pydantic import (
 
 from kinitro.errors import KinitroError, UsageError, first_problem
 from kinitro.host.workers.worker import Worker
-from kinitro.metadata import Deadlines, Rate
+from kinitro.metadata import Rate
 from kinitro.results import Details, EpisodeResult
 
 ONLY_TASK = "default"
@@ -104,22 +104,20 @@ async def _methods(worker: Worker) -> dict[str, str]:
     return _known_methods[worker]
 
 
-async def foreign_arguments(worker: Worker, arguments: dict[str, Any]) -> dict[str, Any]:
-    """The arguments that its signature takes. One that matters is never dropped in silence."""
+async def foreign_arguments(
+    worker: Worker, arguments: dict[str, Any], deadlines: dict[str, float]
+) -> dict[str, Any]:
+    """The arguments that its signature takes. One that matters is never dropped in silence.
+
+    It is given the `deadlines` that the run records, since its own defaults may be far shorter.
+    """
     signature = await evaluate_signature(worker)
     own_id = await _own_id(worker, arguments["env_id"])
     takes = set(re.findall(r"[(,]\s*(\w+)", signature)) | (
         _CUSTOMARY if "**" in signature else set()
     )
     given = {name: value for name, value in arguments.items() if value not in (None, {})}
-    # Its own defaults may be far shorter than the deadlines that the run records.
-    deadlines = worker.health.staged.metadata.deadlines if worker.health else Deadlines()
-    for name, seconds in (
-        ("action_timeout", deadlines.action),
-        ("warmup_timeout", deadlines.warmup),
-    ):
-        if name in takes:
-            given.setdefault(name, seconds)
+    given = {name: value for name, value in deadlines.items() if name in takes} | given
     given |= {"seed": actor_seed(given["seed"]), "env_id": own_id}
     if own_id is None:
         del given["env_id"]
