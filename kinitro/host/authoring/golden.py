@@ -46,7 +46,10 @@ class Behaviour:
         if path.exists() and (old := read_golden(path)).version >= self.played.version:
             self._refuse_changes(old)
             # The old numbers stay, or changes within the tolerance could add up unseen.
-            ids = ids | {key: old.ids[key] for key in old.ids if key in ids or key in self.skipped}
+            kept = {key: old.ids[key] for key in old.ids if key in ids or key in self.skipped}
+            for key in ids.keys() & old.unsketched:
+                kept[key] = ids[key][0] | kept[key][0], ids[key][1] | kept[key][1]
+            ids = ids | kept
         # One line for each id, so that a diff names the ids that moved.
         lines = ",\n".join(f"  {json.dumps(key)}: {json.dumps(each)}" for key, each in ids.items())
         head = json.dumps(self.played.model_dump(exclude={"ids"}))[1:-1]
@@ -81,9 +84,9 @@ async def measure(name: str, runtime: str | RuntimeOptions = "process") -> Behav
                 raise UsageError(f"{family.name} has a hand-written Actor, and no trajectories")
             for env_id in env_ids:
                 try:
-                    # A family's ids share their cameras, and starting a renderer is the slow part.
+                    # Rendering every step is slow, so only the first id does.
                     played[env_id] = await fleet.call(
-                        "fingerprint", env_id=env_id, images=not played
+                        "fingerprint", env_id=env_id, images=not played, sketches=True
                     )
                 except UsageError as error:
                     skipped[env_id] = str(error)

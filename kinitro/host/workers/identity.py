@@ -14,7 +14,7 @@ from kinitro.host.workers.fleet import Fleet
 from kinitro.results import WorkerHealth
 
 log = logging.getLogger("kinitro")
-_NEED_CAMERAS = {"pictures", "matrices"}
+_NEED_CAMERAS = {"pictures", "matrices", "images"}
 
 
 def files_digest(family: Family, health: WorkerHealth) -> str | None:
@@ -37,6 +37,14 @@ async def holds_to_golden(
     except KinitroError as error:
         problem: str | None = str(error)
     else:
+        if golden.unsketched:
+            log.warning(
+                "An earlier release recorded %s in golden.json, too coarsely to show a small "
+                "object, so %s is known by its files and not by its version. Run "
+                "`kinitro env golden %s --write`",
+                *(one_line(golden.unsketched[0]), name, name),
+            )
+            return False
         problem = await _first_change(fleet, health, golden, env_ids, cameras)
     if problem:
         log.warning(
@@ -64,15 +72,15 @@ async def _first_change(
         if env_id not in env_ids and not images:
             continue
         # Playing takes a moment for each id, so it is done once for each build.
-        key = repr((health.build, env_id, recorded, images))
+        key = repr((health.build, env_id, recorded, cameras))
         note = passed / hashlib.sha256(key.encode()).hexdigest()[:32]
         if note.exists():
             continue
         try:
-            played = await fleet.call("fingerprint", env_id=env_id, images=images)
+            played = await fleet.call("fingerprint", env_id=env_id, images=images, sketches=cameras)
         except (CallFailed, UsageError) as error:
             return f"{env_id} could not be played: {str(error).splitlines()[0]}"
-        unseen = set() if images else _NEED_CAMERAS
+        unseen = set() if cameras else _NEED_CAMERAS
         if moved := changes(env_id, recorded, played, metadata.replay == "exact", unseen):
             return moved[0]
         passed.mkdir(parents=True, exist_ok=True)

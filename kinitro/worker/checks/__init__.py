@@ -91,7 +91,9 @@ class Checking(Workbench):
         return judge(name, subject.env_id, run).model_dump()
 
     @validate_call
-    def fingerprint(self, env_id: str | None = None, images: bool = False) -> list[dict[str, Any]]:
+    def fingerprint(
+        self, env_id: str | None = None, images: bool = False, sketches: bool = False
+    ) -> list[dict[str, Any]]:
         """Numbers that change when the behaviour of `env_id` does. Golden files hold them."""
         subject = Subject(self, self._checked_id(env_id), self._checked_options(None))
-        return fingerprint(subject, images)
+        return fingerprint(subject, images, sketches)

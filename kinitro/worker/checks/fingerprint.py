@@ -12,15 +12,60 @@ from kinitro.worker.checks.traces import as_bytes
 # The expert goes far enough to meet the success rule.
 _STEPS = {"expert": 300, "random": 20}
 _GRID = 3
+_SKETCHED_STEPS = {"expert": (0, 15), "random": (0,)}
+# A sketch's length, the change of colour that counts in full, and the side that it is scaled to.
+_WAVES, _LEVELS, _SIDE = 12, 40, 84
 
 
-def fingerprint(subject: Subject, images: bool) -> list[dict[str, Any]]:
-    """Two episodes on one simulator, so that it crosses a reset. Of a tolerant one, the starts."""
+def fingerprint(subject: Subject, images: bool, sketches: bool) -> list[dict[str, Any]]:
+    """Two episodes on one simulator, so that it crosses a reset. Of a tolerant one, the starts.
+
+    `images` renders every step, which is slow. `sketches` plays the starts again for a few images.
+    """
     subject.discard()
-    return [
-        _account(subject, index, policy, images)
-        for index, policy in enumerate([subject.best_policy, "random"])
-    ]
+    episodes = list(enumerate([subject.best_policy, "random"]))
+    accounts = [_account(subject, index, policy, images) for index, policy in episodes]
+    if sketches:
+        for index, policy in episodes:
+            accounts[index]["images"] = _sketches(subject, index, policy)
+    return accounts
+
+
+def sketch(image: NDArray[Any]) -> list[int]:
+    """Reduce an image to a few sums, which move by about the number of adjacent pixels that change.
+
+    Each sums a wave over the pixels' positions and colours (a random Fourier feature). So a pixel
+    counts about 1 however far its colour moves, an object's pixels add up, and the scattered
+    differences of rounding mostly cancel. Golden files hold the sums, so the waves must not change.
+    """
+    height, width, channels = image.shape
+    scale = max(1.0, (height * width) ** 0.5 / _SIDE)
+    rng = np.random.RandomState(0)  # Unlike a Generator's, its numbers are the same in every NumPy.
+    direction, phase = rng.uniform(0, 2 * np.pi, (2, _WAVES))
+    across = np.linspace(0.25, 0.75, _WAVES) / scale * [np.sin(direction), np.cos(direction)]
+    through = rng.standard_normal((channels, _WAVES)) / _LEVELS
+    positions = np.indices((height, width)).reshape(2, -1).T
+    angles = positions @ across + image.reshape(-1, channels) @ through + phase
+    return [round(total / scale) for total in np.cos(angles).sum(axis=0).tolist()]
+
+
+def _sketches(subject: Subject, index: int, policy: str) -> dict[str, list[int]]:
+    steps = (0,) if subject.metadata.replay == "tolerant" else _SKETCHED_STEPS[policy]
+    found = {}
+    for step, episode in enumerate(subject.play(index, policy, _STEPS[policy])):
+        if step in steps and not episode.finished:
+            seen = episode.observe()
+            depths = {f"{name} depth": _as_levels(each) for name, each in seen.depth.items()}
+            for name, image in (seen.rgb | depths).items():
+                found[f"{name} at step {step}"] = sketch(image)
+        if step == steps[-1]:
+            break
+    return found
+
+
+def _as_levels(depth: NDArray[Any]) -> NDArray[np.float64]:
+    """Make metres a channel like a colour's, in which 10 cm nearby count in full."""
+    return np.atleast_3d(10 * _LEVELS * np.log1p(np.nan_to_num(depth).clip(0, 1000), dtype=float))
 
 
 def _account(subject: Subject, index: int, policy: str, images: bool) -> dict[str, Any]:
