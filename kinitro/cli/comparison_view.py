@@ -52,7 +52,9 @@ def print_comparison(comparison: Comparison, pairs: Sequence[tuple[Entry, Entry]
             _say(f"Faults of {side.label}: {counts}.")
     for name, detail in comparison.varied.items():
         pairing = " Pairs share an index, not a scene." if name == "seed" else ""
-        _say(f"VARIED: {detail}.{pairing}")
+        output.print(f"VARIED: {detail}.{pairing}", soft_wrap=True)  # Whole, however long.
+    for caveat in comparison.caveats:
+        _say(f"NOTE: {caveat}.")
 
 
 def _say(text: str) -> None:

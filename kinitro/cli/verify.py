@@ -61,7 +61,7 @@ def verify(
         typer.echo(f"{report.verified} of {report.planned} episodes verified{tally}.{marked}")
         if report.withheld_entrants:
             held = len(run.plan.entrants)
-            typer.echo(f"This export holds {held} of {held + report.withheld_entrants} entrants.")
+            typer.echo(f"This export holds {held} of {run.round_size} entrants.")
         for difference in report.differences[:_FINDINGS_SHOWN]:
             typer.echo(one_line(f"Replayed on another build: {difference}"))
         typer.echo(f"Seed commitment (SHA-256): {one_line(run.commitment)}")

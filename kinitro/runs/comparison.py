@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field
 from pydantic.dataclasses import dataclass
 
 from kinitro.errors import Blame, UsageError
+from kinitro.runs.caveats import caveats
 from kinitro.runs.entries import Entry, RunLike, entries_of, mismatches
 from kinitro.runs.matchups import Verdict, matchup_documents
 from kinitro.runs.statistics import Interval
@@ -57,11 +58,13 @@ class Side(BaseModel):
     entrant: str
     marks: dict[str, str] = Field(description="Such as incomplete, each with its meaning.")
     faults: dict[Blame, int]
+    withheld_entrants: int = Field(default=0, description="Those that its export leaves out.")
 
 
 class Comparison(BaseModel):
     entrants: list[Side]
     varied: dict[str, str] = Field(description="The differences that `vary` let through.")
+    caveats: list[str] = Field(default=[], description="What else a reader must be told.")
     matchups: list[Matchup]
 
 
@@ -92,7 +95,9 @@ def pair_up(
         raise UsageError(f"these runs cannot be compared:{reasons}\nIf that is meant, add {flags}")
     pairs = combinations(entries, 2) if all_pairs else ((entries[0], each) for each in entries[1:])
     varied = {each.name: each.detail for each in found}
-    return Comparison(entrants=list(map(_side, entries)), varied=varied, matchups=[]), list(pairs)
+    sides = list(map(_side, entries))
+    comparison = Comparison(entrants=sides, varied=varied, caveats=caveats(entries), matchups=[])
+    return comparison, list(pairs)
 
 
 def match(
@@ -114,4 +119,5 @@ def _side(entry: Entry) -> Side:
         entrant=entry.entrant,
         marks=entry.marks,
         faults=dict.fromkeys(get_args(Blame), 0) | dict(map(tuple, counts)),
+        withheld_entrants=len(entry.run.withheld),
     )

@@ -125,29 +125,40 @@ def mismatches(entries: Sequence[Entry], vary: Iterable[str] = ()) -> list[Misma
         if name not in (*_VARY, *options):
             raise UsageError(f"--vary knows no {typed!r}. {nearest(typed, [*_VARY, *options])}")
         permitted |= options if name == "options" else {name}
-    found: dict[str, Mismatch] = {}
+    found: dict[str, dict[str, list[str]]] = {}
+    named: set[object] = set()
     for one, other in combinations(runs, 2):
-        for name, detail in _differences(one.plan, other.plan):
-            where = f"{one.path.name} and {other.path.name}"
-            text = one_line(f"{where} differ in {detail}")
-            found.setdefault(name, Mismatch(name, text, name in permitted))
-    return list(found.values())
+        for name, title, values in _differences(one.plan, other.plan):
+            # Once for each run and for each pair of values, or many runs would fill pages.
+            if named.isdisjoint(keys := [(title, other), (title, *sorted(values))]):
+                clauses = found.setdefault(name, {})
+                where = f"{one.path.name} and {other.path.name}"
+                clauses.setdefault(where, []).append(f"{title} ({' against '.join(values)})")
+            named.update(keys)
+    return [Mismatch(name, _in_words(each), name in permitted) for name, each in found.items()]
 
 
-def _differences(one: Plan, other: Plan) -> Iterable[tuple[str, str]]:
+def _in_words(clauses: dict[str, list[str]]) -> str:
+    # Each part is cut short alone, so that none is lost.
+    return "; ".join(
+        f"{one_line(where)} differ in {', '.join(map(one_line, each))}"
+        for where, each in clauses.items()
+    )
+
+
+def _differences(one: Plan, other: Plan) -> Iterable[tuple[str, str, list[str]]]:
+    """Yield each one's `--vary` name, its title, and the values to show."""
     if unshared := sorted(set(one.env_ids) ^ set(other.env_ids)):
         more = f" and {len(unshared) - 3} more" * (len(unshared) > 3)
-        yield "ids", f"ids (only one has {', '.join(unshared[:3])}{more})"
+        yield "ids", "ids", [f"only one has {', '.join(unshared[:3])}{more}"]
     if one.seed != other.seed:
-        commitments = " against ".join(commitment(plan.seed)[:12] for plan in (one, other))
-        yield "seed", f"seed (commitment {commitments})"
+        yield "seed", "seed", [f"commitment {commitment(plan.seed)[:12]}" for plan in (one, other)]
     shared = dict.fromkeys(family_of(each) for each in one.env_ids if each in other.env_ids)
     ours, theirs = _terms(one, other, shared), _terms(other, one, shared)
     for term in ours | theirs:
         if ours.get(term) != theirs.get(term):
             name, title = term
-            shown = [shown_option(name, terms.get(term)) for terms in (ours, theirs)]
-            yield name, f"{title} ({' against '.join(shown)})"
+            yield name, title, [shown_option(name, terms.get(term)) for terms in (ours, theirs)]
 
 
 def _terms(plan: Plan, beside: Plan, families: Iterable[str]) -> dict[tuple[str, str], Any]:

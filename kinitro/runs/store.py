@@ -84,6 +84,12 @@ class Run:
         self.commitment = str(self._row["seed_sha256"])
         self.created = str(self._row["created"])
         self.kinitro_version = str(self._row["kinitro_version"])
+        self.round_size = len(self.plan.entrants) + len(self.withheld)
+        """How many entrants the whole run has, counting those that an export leaves out."""
+        self.older = any(family.golden is None for family in self.plan.families.values())
+        """Whether a release up to 0.2.1 began it."""
+        self.replayed: list[str] = []
+        """The families whose identity a comparison has inferred from replays."""
 
     def query(
         self, sql: str, parameters: Sequence[Any] | dict[str, Any] = ()
@@ -184,6 +190,15 @@ class Run:
         [(packed,)] = self.query("SELECT result FROM failed_attempts WHERE id = ?", [attempt])
         with explained(self.path):
             return EpisodeResult.model_validate_json(unpacked(packed))
+
+    def replaced_faults(self) -> dict[int, list[int]]:
+        """Find the failed attempts that `--retry-faults` noted: their ids, by position."""
+        found: dict[int, list[int]] = {}
+        for position, attempt in self.query(
+            "SELECT position, id FROM failed_attempts WHERE fault = 'policy'"
+        ):
+            found.setdefault(position, []).append(attempt)
+        return found
 
     def files(self, digests: Iterable[str]) -> dict[str, bytes]:
         """The content of file options as it was when the run began, by SHA-256."""

@@ -2,14 +2,14 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, Literal
 
 from pydantic import BaseModel, Field, computed_field
 
 from kinitro.errors import UsageError
 from kinitro.results import EpisodeResult, RecordedAction
-from kinitro.runs.plan import FamilyRecord, Plan, Slot
+from kinitro.runs.plan import FamilyRecord, Plan, Slot, differences
 from kinitro.runs.store import StoredEpisode
 
 Verdict = Literal["edited", "missing", "cannot verify here", "unverifiable"]
@@ -74,6 +74,26 @@ def departures_from_plan(plan: Plan, stored: StoredEpisode) -> Iterator[str]:
         yield "it is marked as an outage, but was played"
 
 
+def departures_from_retries(
+    result: EpisodeResult, replaced: Sequence[EpisodeResult]
+) -> Iterator[str]:
+    """Check an episode's count of retries against the policy faults noted as replaced.
+
+    A fault is noted before its replacement is stored. After a kill between the two, the episode
+    is still that fault, and the next `--retry-faults` notes it again.
+    """
+
+    def attempt(each: EpisodeResult) -> tuple[object, ...]:
+        return each.extra.ended_at, each.extra.fault_retries, each.extra.fault, each.error
+
+    noted = len(set(map(attempt, replaced)) - {attempt(result)})
+    if noted != result.extra.fault_retries:
+        yield (
+            f"its count of retries is {result.extra.fault_retries}, but the run holds "
+            f"{noted} of its policy faults that --retry-faults replaced"
+        )
+
+
 def departures_from_family(plan: Plan, name: str, present: FamilyRecord) -> Iterator[Finding]:
     """Check what the plan says of a family against the family that is installed."""
     recorded = plan.families[name]
@@ -81,7 +101,8 @@ def departures_from_family(plan: Plan, name: str, present: FamilyRecord) -> Iter
         yield Finding(verdict="edited", detail=f"the option privileged of {name} is gone")
     # The digest covers the family's files and the platform's, so these cannot honestly differ.
     then, now = (
-        (each.metadata, each.behaviour, each.options.keys()) for each in (recorded, present)
+        (each.metadata, each.behaviour, each.options.keys(), set(each.default_options))
+        for each in (recorded, present)
     )
     files = {recorded.files_digest, present.files_digest} - {None}
     if recorded.digest == present.digest and (then != now or len(files) > 1):
@@ -92,6 +113,35 @@ def departures_from_family(plan: Plan, name: str, present: FamilyRecord) -> Iter
     if plan.horizon(name) != here:
         detail = f"the horizon of {name} was {plan.horizon(name)} and is now {here}"
         yield Finding(verdict="cannot verify here", detail=detail)
+
+
+def stored_differences(recorded: FamilyRecord, present: FamilyRecord) -> list[str]:
+    """List what else the plan says of a family that is not so here. None of it excuses a replay."""
+    then, now = (
+        each.metadata.model_dump(exclude={"version"}) if each.metadata else {}
+        for each in (recorded, present)
+    )
+    lines = []
+    for key in then | now:
+        if changed := differences(_leaves(key, then.get(key)), _leaves(key, now.get(key))):
+            more = f", with {len(changed) - 1} more in {key}" if changed[1:] else ""
+            lines.append(f"metadata {changed[0]}{more}")
+    lines += [
+        f"option {name} is stored as being at its default, and is not"
+        for name in recorded.default_options
+        if name not in present.default_options
+    ]
+    return lines
+
+
+def _leaves(path: str, value: Any) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        return {path: value}
+    return {
+        name: leaf
+        for key, each in value.items()
+        for name, leaf in _leaves(f"{path}.{key}", each).items()
+    }
 
 
 def departures_from_replay(

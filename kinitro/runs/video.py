@@ -97,7 +97,12 @@ def encoding(path: Path, metadata: Mapping[str, str]) -> Iterator[Encoder]:
 def writing(path: Path) -> Iterator[None]:
     try:
         yield
-    except (OSError, av.FFmpegError) as error:
+    except OSError as error:
+        raise KinitroError(
+            f"cannot write {path.name} in {path.parent.absolute()}: {error.strerror or error}. "
+            "Choose another place with --out"
+        ) from error
+    except av.FFmpegError as error:
         raise KinitroError(f"cannot write {path.name}: {error.strerror or error}") from error
 
 

@@ -1,5 +1,6 @@
 """What keeps two runs apart, through real edits of a family and of Kinitro."""
 
+import json
 import shutil
 import sys
 
@@ -113,6 +114,54 @@ def test_an_edit_of_behaviour_with_no_new_version_is_noticed(
     assert f"toy does not match its golden.json (toy/reach, episode 1: {part} was" in caplog.text
     with pytest.raises(UsageError, match="toy content"):
         kinitro.compare([first, second])
+
+
+def test_a_small_object_that_vanishes_keeps_runs_apart(project, caplog):
+    command("env", "new", "puck")
+    command("env", "golden", "puck", "--write")
+    source = project / "environments/puck/env.py"
+    with PolicyServer(lambda *_: {"action": {}}) as policy:
+        call = {"episodes": 1, "max_steps": 2, "seed": 1, "workers": 1}
+        first = kinitro.evaluate("puck/park", policy.url, **call)
+        source.write_text(source.read_text().replace("(40, 170, 80)", "(200, 190, 170)"))
+        second = kinitro.evaluate("puck/park", policy.url, **call)
+    assert "the image of front at step 0 has changed" in caplog.text
+    with pytest.raises(UsageError, match="puck content"):
+        kinitro.compare([first, second])
+
+
+def test_a_golden_file_of_an_earlier_release_is_checked_but_gives_no_identity(golden, caplog):
+    fresh = json.loads(golden.read_text())
+    ids = {
+        env_id: [{key: each[key] for key in each.keys() - {"images"}} for each in episodes]
+        for env_id, episodes in fresh["ids"].items()
+    }
+    golden.write_text(json.dumps({"version": 1, "ids": ids}))
+    assert command("env", "golden", "toy", golden).endswith("trajectories: 2\n")
+    assert not play("before").plan.families["toy"].golden
+    assert "An earlier release recorded toy/reach" in caplog.text
+    command("env", "golden", "toy", "--write")
+    assert json.loads(golden.read_text()) == fresh
+    assert play("after").plan.families["toy"].golden
+
+
+def test_a_mismatch_after_an_edit_that_the_goldens_miss_names_the_files(project, golden):
+    run = play("first")
+    seed = run.episode(0).result.extra.seed
+    edit_toy(project, "default_rng(seed)", f"default_rng(seed + (seed == {seed}))")
+    [finding] = kinitro.verify(run, workers=1).findings
+    assert finding.verdict == "edited"
+    assert "the family's files differ from those that the run recorded" in finding.detail
+
+
+def test_a_forged_digest_of_the_files_softens_no_finding(project, golden):
+    run = play("first")
+    edit(
+        run,
+        "UPDATE run SET plan = json_set(plan, '$.families.toy.files_digest', 'abc', "
+        "'$.families.toy.digest', 'abc'); UPDATE episodes SET total_reward = 0",
+    )
+    assert [each.verdict for each in kinitro.verify(run, workers=1).findings] == ["edited"] * 2
 
 
 def test_a_stale_or_broken_golden_file_vouches_for_nothing(project, golden, caplog):

@@ -8,6 +8,7 @@ import pytest
 
 import kinitro
 from kinitro.errors import UsageError
+from kinitro.runs.writer import RunWriter
 from tests.reports.made_up import command, edit
 from tests.runs.editing import edit_metadata, edit_toy
 from tests.support.commands import free_port, served
@@ -143,7 +144,7 @@ def test_nothing_in_the_plan_excuses_a_success_that_was_made_a_fault(findings_af
         ("UPDATE run SET plan = json_remove(plan, '$.families.toy.options.prompt')", "metadata"),
         (plan("families.toy.metadata.version", 2), "played on version 1"),
         (plan("families.toy.metadata", "NULL"), "played on version 1"),
-        (plan("families.toy.verifiable", "json('false')"), "loop of its own"),
+        (plan("families.toy.default_options", "json('[]')"), "metadata of toy"),
         (plan("families.toy.options.privileged", "json('true')"), "full state"),
         (details("privileged", "json('true')"), "full state"),
         ("UPDATE run SET plan = json_remove(plan, '$.families.toy.options.privileged')", "gone"),
@@ -179,6 +180,52 @@ def test_a_record_cannot_misstate_how_it_was_played(findings_after, sql, detail)
 def test_a_plan_that_no_run_could_have_is_refused(findings_after, sql):
     with pytest.raises(kinitro.KinitroError, match="is damaged"):
         findings_after(sql)
+
+
+def test_the_installed_family_says_whether_it_can_be_replayed(findings_after):
+    [finding] = findings_after(plan("families.toy.verifiable", "json('false')") + OTHER_BUILD)
+    assert finding.verdict == "edited"
+    assert "loop of its own, and the installed one does not" in finding.detail
+
+
+def test_stored_metadata_that_differs_from_the_installed_is_listed(honest, runtime, tmp_path):
+    forged = kinitro.Run(shutil.copytree(honest.folder, tmp_path / "forged"))
+    assert kinitro.verify(forged, runtime=runtime).differences == []
+    blind = {"reach": {"policy": "idle", "successes": 0, "episodes": 9}}
+    edit(
+        forged,
+        OTHER_BUILD
+        + plan("families.toy.metadata.baselines.blind", f"json('{json.dumps(blind)}')")
+        + plan("families.toy.default_options[#]", "'gravity'"),
+    )
+    metadata, option = kinitro.verify(forged, runtime=runtime).differences
+    assert metadata.startswith("toy metadata baselines.blind.reach.policy was idle")
+    assert option.startswith("toy option gravity is stored as being at its default")
+
+
+def test_retries_cannot_be_hidden_and_a_kill_among_them_is_no_edit(runtime, tmp_path, monkeypatch):
+    def findings():
+        return [(x.verdict, x.detail) for x in kinitro.verify(run, runtime=runtime).findings]
+
+    def killed(*_):
+        raise InterruptedError
+
+    with PolicyServer(lambda *_: {}) as mute:
+        call = {"episodes": 1, "runtime": runtime, "out": tmp_path}
+        run = kinitro.evaluate("toy/reach", mute.url, **call)
+        for retries in (1, 2):
+            with monkeypatch.context() as patch, pytest.raises(InterruptedError):
+                patch.setattr(RunWriter, "commit", killed)
+                kinitro.evaluate("toy/reach", mute.url, retry_faults=True, **call)
+            assert findings() == []
+            kinitro.evaluate("toy/reach", mute.url, retry_faults=True, **call)
+            assert len(run.replaced_faults()[0]) == 2 * retries
+            assert findings() == []
+    for count in (0, 1, 3):
+        edit(run, details("fault_retries", count, "1"))
+        [(verdict, detail)] = findings()
+        assert verdict == "edited"
+        assert f"retries is {count}, but the run holds 2" in detail
 
 
 SWAPPED = """

@@ -59,6 +59,11 @@ async def identified_async(
         if records != run.plan.families:
             found.append(copy(run))
             found[-1].plan = run.plan.model_copy(update={"families": records})
+            found[-1].replayed = [
+                name
+                for name, record in records.items()
+                if record.files_digest != run.plan.families[name].files_digest or record.golden
+            ]
         else:
             found.append(run)
     return found

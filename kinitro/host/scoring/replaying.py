@@ -36,7 +36,8 @@ async def check_episode(run: Run, stored: StoredEpisode, reopened: Reopened) -> 
             replayed = await _replay(reopened, scene | observing | images, extra.crashed)
         except UsageError as error:
             if not observing:
-                return Finding.about(slot, "edited", f"its actions cannot be read: {error}")
+                problem = f"its actions cannot be read: {error}"
+                return Finding.about(slot, "edited", _with_other_files(problem, reopened))
             trouble = str(error)
         except _NotReplayed as error:
             trouble = str(error)
@@ -53,7 +54,18 @@ async def check_episode(run: Run, stored: StoredEpisode, reopened: Reopened) -> 
         doubts.append("observing changes this simulator, and the run does not say when it observed")
     if doubts:
         return Finding.about(slot, "cannot verify here", f"{'; '.join(doubts)} ({problem})")
+    problem = _with_other_files(problem, reopened)
     return Finding.about(slot, "edited" if reopened.exact else "cannot verify here", problem)
+
+
+def _with_other_files(problem: str, reopened: Reopened) -> str:
+    """Name the other possible cause first, since a long line is cut short.
+
+    The recorded digest is the run's own word, so it changes no verdict.
+    """
+    if reopened.other_files is None:
+        return problem
+    return f"the family's {reopened.other_files}, so it may be what changed: {problem}"
 
 
 def _ways_to_observe(extra: Details, actions: list[RecordedAction]) -> Iterator[dict[str, Any]]:

@@ -146,6 +146,8 @@ async def film(
         doubts = ["an option given with -o may change it"] * bool(view.options) + reopened.changes
         if differing := _difference(stored, reel, by_hash=not caveat or bool(doubts)):
             cause = "; ".join(doubts[:3]) or await _cause(run, stored, reopened)
+            if reopened.other_files:
+                cause += f"; the family's {reopened.other_files}"
             raise KinitroError(
                 f"the replay of {stored.slot} is not the stored episode, so no video was written: "
                 f"its {differing} differs ({cause})"

@@ -22,6 +22,8 @@ class Reopened:
     """How these workers differ from the run's. If they do, trajectories may too."""
     present: FamilyRecord
     """The family as it is installed. It, and never the run, says how strict a replay is."""
+    other_files: str | None = None
+    """Says so if the family's files differ from the run's and its identity does not show it."""
 
     @property
     def exact(self) -> bool:
@@ -45,7 +47,18 @@ async def reopen(
         if not present.verifiable:
             raise KinitroError(f"cannot verify here: {name} now runs an episode loop of its own")
         before, after = _build(run, recorded, present), _build(run, present, recorded)
-        yield Reopened(fleet, differences(before, after), present)
+        files = None if "content" in before else _other_files(recorded, present)
+        yield Reopened(fleet, differences(before, after), present, files)
+
+
+def _other_files(recorded: FamilyRecord, present: FamilyRecord) -> str | None:
+    then, now = recorded.files_digest, present.files_digest
+    if not then or not now or then == now:
+        return None
+    return (
+        "files differ from those that the run recorded "
+        f"(files_digest was {then[:12]} and is now {now[:12]})"
+    )
 
 
 async def shelve_files(run: Run, fleet: Fleet) -> None:

@@ -12,6 +12,7 @@ import jinja2
 from kinitro.errors import UsageError, one_line
 from kinitro.runs import wording
 from kinitro.runs.blind import blind_notes
+from kinitro.runs.caveats import caveats
 from kinitro.runs.disclosure import shown_option
 from kinitro.runs.entries import Mismatch
 from kinitro.runs.output import replacing, subfolder
@@ -79,6 +80,9 @@ class Page:
         html = _TEMPLATES.get_template("page.html").render(
             vars(self),
             runs=runs,
+            caveats=caveats([each.entry for each in self.standings]),
+            # Exports of one round share its plan hash.
+            all_entrants=sum({run.plan_sha256: run.round_size for run in runs}.values()),
             families=families,
             tasks=tasks,
             any_blind=any(row.blind_rate is not None for row in rows),

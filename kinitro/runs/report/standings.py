@@ -87,8 +87,9 @@ def standings_of(entries: Sequence[Entry], ranked: bool, seeds: bool) -> list[St
     standings.sort(key=lambda each: (not each.headline.complete, -_score(each)))
     complete = [each for each in standings if each.headline.complete]
     scores = list(map(_score, complete))
-    for standing, score in zip(complete, scores, strict=True):
-        standing.rank = scores.index(score) + 1
+    if not any(run.withheld for run in runs):  # Those that an export leaves out may be ahead.
+        for standing, score in zip(complete, scores, strict=True):
+            standing.rank = scores.index(score) + 1
     neighbours = [
         (above, below)
         for above, below in pairwise(complete)
