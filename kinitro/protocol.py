@@ -14,8 +14,10 @@ MAX_HISTORY = 64
 JSON = "application/json"
 MSGPACK = "application/msgpack"
 TOKEN_VARIABLE = "KINITRO_POLICY_TOKEN"
-QUEUED_HEADER = "kinitro-queued"
-"""In the kit's reply to `/act`: seconds that the request waited before the policy was called."""
+POLICY_TIME_HEADER = "kinitro-policy-seconds"
+"""In the kit's reply to `/act`: the policy's own time, without any wait for other episodes."""
+RUN_HEADER = "kinitro-run"
+"""In a worker's requests: the same for all episodes of a run, also after it is resumed."""
 
 EpisodeId = Annotated[str, Field(max_length=256)] | Annotated[int, Field(ge=-(2**63), lt=2**63)]
 

@@ -4,10 +4,13 @@ import asyncio
 import inspect
 import logging
 import sysconfig
+import threading
+import time
 import traceback
 from collections import deque
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
@@ -93,33 +96,63 @@ class PolicyThread:
                 result.set_exception(error)
 
 
+@dataclass
+class Timing:
+    seconds: float = 0.0
+    """A call's own time."""
+
+
 class Caller:
     """Plain functions that may overlap run on a pool, and all others on the policy's thread."""
 
     def __init__(self, thread: PolicyThread, concurrency: int) -> None:
         self._thread = thread
         self._pool = ThreadPoolExecutor(concurrency, "policy") if concurrency > 1 else None
+        self._counting = threading.Lock()
+        self._started = self._ended = 0
 
     async def call(
         self,
         function: Callable[..., Any],
         *arguments: object,
         serial: bool = False,
-        on_start: Callable[[], None] = lambda: None,
+        timing: Timing | None = None,
     ) -> Any:
-        """Call `function`, and `on_start` just before it. A `serial` one never overlaps itself."""
+        """Call `function`, and add its time to `timing`. A `serial` one never overlaps itself."""
+        timing = timing or Timing()
+        start = partial(function, *arguments)
+        if not inspect.iscoroutinefunction(function):
+            executor = self._thread if serial or self._pool is None else self._pool
+            result = await asyncio.wrap_future(executor.submit(partial(self._timed, start, timing)))
+            if not inspect.iscoroutine(result):
+                return result
+            start = partial(lambda: result)
 
-        def start() -> Any:
-            on_start()
-            return function(*arguments)
+        async def timed() -> Any:
+            began = time.monotonic()
+            result = await start()
+            timing.seconds += time.monotonic() - began
+            return result
 
-        if inspect.iscoroutinefunction(function):
-            return await asyncio.wrap_future(self._thread.submit_async(start))
-        executor = self._thread if serial or self._pool is None else self._pool
-        result = await asyncio.wrap_future(executor.submit(partial(_guarded, start)))
-        if inspect.iscoroutine(result):
-            return await asyncio.wrap_future(self._thread.submit_async(lambda: result))
-        return result
+        return await asyncio.wrap_future(self._thread.submit_async(timed))
+
+    def _timed(self, start: Callable[[], Any], timing: Timing) -> Any:
+        with self._counting:
+            alone_at_first = self._started == self._ended
+            number = self._started = self._started + 1
+        began, own_cpu, all_cpu = time.monotonic(), time.thread_time(), time.process_time()
+        try:
+            return _guarded(start)
+        finally:
+            seconds = time.monotonic() - began
+            if not alone_at_first or self._started != number:
+                # Calls that overlap take turns at the interpreter lock and at the cores.
+                own_cpu = time.thread_time() - own_cpu
+                others_cpu = time.process_time() - all_cpu - own_cpu
+                seconds = max(own_cpu, seconds - others_cpu)
+            timing.seconds += seconds
+            with self._counting:
+                self._ended += 1
 
 
 def _guarded(start: Callable[[], Any]) -> Any:

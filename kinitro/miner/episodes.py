@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from kinitro.miner.calling import Timing
 from kinitro.protocol import EpisodeId, TaskConfig
 from kinitro.rl_interface import Observation
 from kinitro.spec import Spec
@@ -45,8 +46,7 @@ class Step:
 
     episode: Episode
     number: int | None
-    called_at: float | None = None
-    """When the author's function began, by `time.monotonic`."""
+    timing: Timing = field(default_factory=Timing)
 
 
 @dataclass
@@ -57,6 +57,8 @@ class Session:
     has_spec: bool = True
     caller: Address | None = None
     """Where its last request came from."""
+    run: str | None = None
+    """Its caller's `RUN_HEADER`."""
     played: int = 0
     unsent: deque[bytes] = field(default_factory=deque)
     """The rest of a chunk, for a caller that takes one action at a time."""

@@ -10,7 +10,7 @@ from weakref import WeakValueDictionary
 from starlette.exceptions import HTTPException
 
 from kinitro.miner.batching import Batcher
-from kinitro.miner.calling import Caller, PolicyError, PolicyThread
+from kinitro.miner.calling import Caller, PolicyError, PolicyThread, Timing
 from kinitro.miner.definition import Definition
 from kinitro.miner.episodes import Address, Episode, Session, Sessions, Step
 from kinitro.miner.original import ASSUMED_SPEC, PartialResetRequest
@@ -43,18 +43,20 @@ class Runner:
         self._caller = Caller(thread, policy.concurrency)
         self._batcher = Batcher(self._act_batch, policy.max_batch)
 
-    async def reset(self, request: PartialResetRequest, caller: Address | None) -> Episode:
+    async def reset(
+        self, request: PartialResetRequest, caller: Address | None, run: str | None
+    ) -> Episode:
         # Equal specs become one object, which is how the batcher tells them.
         spec = request.spec or ASSUMED_SPEC
         spec = self._specs.setdefault(spec.model_dump_json(), spec)
         episode = Episode(request.task_config.completed(), spec, request.task_config.task_id)
         async with self._turn:
             if self._one_at_a_time:  # Its state may be anywhere, so the episode before must end.
-                self._require_free(caller)
+                self._require_free(caller, run)
                 self._sessions.clear()
             if self._policy.reset is not None:
                 episode.state = await self._caller.call(self._policy.reset, episode)
-            self._sessions.add(Session(episode, request.spec is not None, caller))
+            self._sessions.add(Session(episode, request.spec is not None, caller, run))
             if request.spec is None:
                 self._last_without_spec = episode.id
         return episode
@@ -88,10 +90,11 @@ class Runner:
                 async with asyncio.timeout(_SHUTDOWN_SECONDS):
                     await self._caller.call(self._policy.on_shutdown, serial=True)
 
-    def _require_free(self, caller: Address | None) -> None:
+    def _require_free(self, caller: Address | None, run: str | None) -> None:
         """Make a second run wait, where it would otherwise end the first one's episode."""
         if any(
             session.has_spec  # The original Kinitro's callers never say that an episode is over.
+            and (run is None or run != session.run)
             and session.caller is not None
             and session.caller != caller
             and self._is_connected(session.caller)
@@ -131,26 +134,23 @@ class Runner:
             return await self._batcher.act(step)
         assert self._policy.act is not None
         return await self._caller.call(
-            self._policy.act, step.episode.history[-1], step.episode, on_start=lambda: _mark([step])
+            self._policy.act, step.episode.history[-1], step.episode, timing=step.timing
         )
 
     async def _act_batch(self, steps: list[Step]) -> Any:
         assert self._policy.act_batch is not None
         episodes = [step.episode for step in steps]
+        timing = Timing()
+        for step in steps:
+            step.timing = timing
         observations = [episode.history[-1] for episode in episodes]
         return await self._caller.call(
             self._policy.act_batch,
             observations,
             episodes,
             serial=True,
-            on_start=lambda: _mark(steps),
+            timing=timing,
         )
-
-
-def _mark(steps: list[Step]) -> None:
-    now = time.monotonic()
-    for step in steps:
-        step.called_at = now
 
 
 def _out_of_order(number: int, session: Session) -> str:

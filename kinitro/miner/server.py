@@ -23,7 +23,8 @@ from kinitro.miner.runner import Runner
 from kinitro.protocol import (
     JSON,
     MSGPACK,
-    QUEUED_HEADER,
+    POLICY_TIME_HEADER,
+    RUN_HEADER,
     ActRequest,
     EndReply,
     EndRequest,
@@ -73,21 +74,21 @@ class _Routes:
 
     async def reset(self, request: Request) -> Response:
         episode = await self._runner.reset(
-            await self._read(request, PartialResetRequest), request.client
+            await self._read(request, PartialResetRequest),
+            request.client,
+            request.headers.get(RUN_HEADER),
         )
         return Response(ResetReply(episode_id=episode.id).model_dump_json(), media_type=JSON)
 
     async def act(self, request: Request) -> Response:
         body = await self._read(request, ActRequest)
-        arrived = time.monotonic()
         step, reply = self._runner.act(body, request.client)
         try:
             # The step outlives this request, for a repeat to find.
             response = Response(await asyncio.shield(reply), media_type=JSON)
         except PolicyError as error:
             response = await _refuse(request, error)
-        queued = max(0.0, (step.called_at or arrived) - arrived)
-        response.headers[QUEUED_HEADER] = f"{queued:.6f}"
+        response.headers[POLICY_TIME_HEADER] = f"{step.timing.seconds:.6f}"
         return response
 
     async def end(self, request: Request) -> Response:

@@ -112,6 +112,7 @@ class Actor(Checking, Filming):
         warmup_timeout: Seconds | None = None,
         policy_mapping: ServerMapping | None = None,
         policy_trusted: bool = False,
+        pauses_url: str | None = None,
     ) -> dict[str, Any]:
         """Play one episode. `model` is affinetes' label, and `attempt_id` is the server's."""
         env_id = self._checked_id(env_id)
@@ -119,7 +120,7 @@ class Actor(Checking, Filming):
         if base_url is not None and policy is None:
             if policy_mapping and self._checked_options(options).prompt is not None:
                 policy_mapping = policy_mapping.model_copy(update={"prompts": {}})
-            client = self._connect(base_url, policy_headers, policy_mapping)
+            client = self._connect(base_url, policy_headers, policy_mapping, pauses_url)
             player = RemotePolicy(client, TaskConfig.of(env_id, policy_seed), policy_trusted)
         elif policy is not None and base_url is None:
             player = BUILT_IN[policy](policy_seed)
@@ -217,11 +218,15 @@ class Actor(Checking, Filming):
         return EpisodeResult.faulted(blame, message, elapsed, details).model_dump()
 
     def _connect(
-        self, base_url: str, headers: dict[str, str] | None, mapping: ServerMapping | None = None
+        self,
+        base_url: str,
+        headers: dict[str, str] | None,
+        mapping: ServerMapping | None = None,
+        pauses_url: str | None = None,
     ) -> Client:
-        key = (base_url, headers, mapping)
+        key = (base_url, headers, mapping, pauses_url)
         if self._client is None or self._client[0] != key:
             if self._client is not None:
                 self._client[1].close()
-            self._client = key, open_client(Endpoint(base_url, headers), mapping)
+            self._client = key, open_client(Endpoint(base_url, headers, pauses_url), mapping)
         return self._client[1]

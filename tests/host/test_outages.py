@@ -1,11 +1,13 @@
 """An outage costs at most the episodes in flight, and earns no second look at a scene."""
 
+import asyncio
 import logging
 import threading
 import time
 from collections import Counter
 from datetime import UTC, datetime
 
+import orjson
 import pytest
 
 import kinitro
@@ -115,7 +117,7 @@ def test_downtime_past_the_budget_leaves_the_run_incomplete_and_resumable(projec
         command += ["--episodes", 6, "--out", "run", "--max-downtime", 0.5]
         done = commands.kinitro(*command, status=1)
         assert "8 of 12 episodes are scored" in done.stderr
-        assert "Cause: ada: the policy was down for over 0.5 s (--max-downtime)" in done.stderr
+        assert "Cause: ada: the policy was down for 0.5 s (--max-downtime)" in done.stderr
         assert "Results hash" not in done.stderr
         assert not any(each.extra.fault == "policy" for each in kinitro.Run("run").results())
         down.clear()
@@ -162,12 +164,63 @@ def test_a_policy_that_cannot_start_one_task_still_plays_the_others(score):
 def test_short_outages_add_up(score):
     def reset(_, handler):
         if len(handler.server.received("reset")) % 2:
-            return handler.send(b"", 503)
+            return handler.send(b"", 502)
         return {"status": "ok"}
 
     with PolicyServer(reset=reset) as policy:
         run = score("toy/reach", policy.url, episodes=50, max_downtime=0.45)
-    assert 1 <= run.scored <= 4
+    assert 1 <= run.scored <= 5
+
+
+def test_an_entrant_gets_a_last_try_when_its_budget_ends(score):
+    with Gateway() as policy:
+        limits = {"max_downtime": 1.4, "on_start": lambda _: policy.go_down(1.2)}
+        assert overall(score("toy/reach", policy.url, **limits)).successes == 1
+
+
+@pytest.mark.parametrize("status", [429, 503])
+def test_a_rate_limit_with_no_burst_is_no_outage(score, status):
+    def limited(route):
+        def answer(request, handler):
+            if time.monotonic() - last_taken[0] < 0.02:
+                return handler.send(b"", status)
+            last_taken[0] = time.monotonic()
+            return route(request, handler)
+
+        return answer
+
+    last_taken = [0]
+    with PolicyServer() as policy:
+        policy.routes = {name: limited(route) for name, route in policy.routes.items()}
+        assert overall(score("toy/reach", policy.url, episodes=2, max_downtime=0)).successes == 2
+
+
+def test_an_episode_that_the_operator_interrupts_is_on_record(toy_worker, tmp_path):
+    shown, resumed, runs = threading.Event(), threading.Event(), set()
+
+    def stall(request, handler):
+        runs.add(handler.headers["Kinitro-Run"])
+        shown.set()
+        resumed.wait(60)
+        return seek_goal(request, handler)
+
+    async def interrupt():
+        task = asyncio.create_task(kinitro.evaluate_async("toy/reach", policy.url, **call))
+        await asyncio.to_thread(shown.wait, 60)
+        task.cancel()
+        await asyncio.wait([task])
+
+    call = {"episodes": 1, "out": tmp_path, "runtime": RuntimeOptions("url", [toy_worker.url])}
+    with PolicyServer(stall) as policy:
+        asyncio.run(interrupt())
+        resumed.set()
+        run = kinitro.evaluate("toy/reach", policy.url, **call)
+    assert (overall(run).successes, overall(run).failed_attempts["platform"], len(runs)) == (
+        1,
+        1,
+        1,
+    )
+    assert "was stopped while this episode was under way" in (tmp_path / "faults.log").read_text()
 
 
 def test_episodes_that_fail_together_are_one_outage():
@@ -196,7 +249,9 @@ LOOK_AND_FAIL = {
     "closed": lambda _, h: setattr(h, "close_connection", True),
     "stops listening": stop_listening,
     "silent": lambda _, h: h.rfile.read(1) and None,
-    "claims a queue": lambda r, h: time.sleep(0.6) or h.send(b"{}", Kinitro_Queued=60),
+    "claims a queue": lambda r, h: (
+        time.sleep(0.6) or h.send(orjson.dumps(seek_goal(r, h)), Kinitro_Policy_Seconds=0)
+    ),
 }
 
 

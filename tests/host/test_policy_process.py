@@ -2,6 +2,7 @@
 
 import json
 import textwrap
+import threading
 import time
 from contextlib import suppress
 
@@ -11,6 +12,7 @@ import pytest
 import kinitro
 from tests.support import commands
 from tests.support.commands import eventually, running
+from tests.support.policies import PolicyServer, seek_goal
 from tests.support.runs import outcomes, overall
 
 PREAMBLE = """
@@ -99,6 +101,20 @@ def test_waiting_in_the_kits_queue_is_not_charged_but_the_policys_own_time_is(sc
     assert "within 0.4 s" in late
 
 
+def test_threads_that_take_turns_at_the_interpreter_are_each_charged_their_own_time(score, write):
+    policy = write("""
+        CONCURRENCY = 4
+
+        def act(obs, episode):
+            until = time.thread_time() + (0.2 if episode.step == 1 else 0)
+            while time.thread_time() < until:
+                pass
+            return seek(obs)
+    """)
+    run = score("toy/reach", policy, episodes=4, workers=4, action_timeout=0.7)
+    assert overall(run).successes == 4
+
+
 def test_a_killed_policy_is_restarted_and_loses_only_its_episode(score, write, caplog):
     policy = write("""
         def act(obs, episode):
@@ -174,6 +190,25 @@ def test_pausing_everything_charges_nobody(project, write):
         assert host.wait() == 0
     row = overall(kinitro.Run("run"))
     assert (row.successes, row.failed_attempts) == (2, {"environment": 0, "platform": 0})
+
+
+@pytest.mark.usefixtures("docker_engine")
+def test_pausing_only_the_host_is_not_charged_to_a_policy_that_containers_reach_through_it(project):
+    def act(request, handler):
+        if len(policy.received("act")) == 2:
+            (process := psutil.Process(host.pid)).suspend()
+            threading.Timer(1.5, process.resume).start()
+        elif len(policy.received("reset")) == 2 and request["step"]:
+            time.sleep(2)
+        return seek_goal(request, handler)
+
+    limits = ["--episodes", 2, "--action-timeout", 0.5, "--runtime", "docker", "--out", "run"]
+    with (
+        PolicyServer(act) as policy,
+        running("eval", "toy/reach", "--policy", policy.url, *limits) as host,
+    ):
+        assert host.wait() == 0
+    assert [each.extra.timed_out for each in kinitro.Run("run").results()] == [False, True]
 
 
 def test_a_policy_gets_neighbouring_observations_whatever_its_chunks(score, write, tmp_path):

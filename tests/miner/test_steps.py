@@ -11,7 +11,7 @@ import pytest
 
 from kinitro.metadata import Deadlines
 from kinitro.miner.definition import Definition
-from kinitro.protocol import QUEUED_HEADER
+from kinitro.protocol import POLICY_TIME_HEADER, RUN_HEADER
 from tests.miner.tools import Served, kit, move, seek, seen
 from tests.support.commands import eventually
 
@@ -120,6 +120,15 @@ def test_a_second_caller_waits_until_the_first_has_ended_its_episode_or_gone(toy
         eventually(lambda: toy.evaluate(0, base_url=server.url)["success"], 10)
 
 
+def test_a_run_is_not_locked_out_by_its_own_abandoned_episode(toy):
+    """The first caller's connection stays open, as a proxy's does."""
+    headers = {RUN_HEADER: "resumed"}
+    with kit(act=seek) as server:
+        server.http.headers.update(headers)
+        server.reset()
+        assert toy.evaluate(0, base_url=server.url, policy_headers=headers)["success"]
+
+
 def test_an_episode_does_not_expire_while_its_policy_works():
     def act(_, episode):
         time.sleep(0.8 if episode.step == 0 else 0)
@@ -158,7 +167,7 @@ def test_a_repeat_waits_for_the_step_whose_client_has_gone(style):
         time.sleep(0.05)
         held.release.set()
         assert repeat.result().json()["action"]["continuous"] == {"move": [1]}
-        assert float(repeat.result().headers[QUEUED_HEADER]) == 0
+        assert float(repeat.result().headers[POLICY_TIME_HEADER]) >= 0.05
     assert held.events == ["act", "acted"]
 
 
@@ -174,7 +183,7 @@ def test_a_repeat_gets_the_same_error_and_no_second_try(style):
 
 
 @pytest.mark.parametrize("style", ["batch", "blocking coroutine"])
-def test_a_reply_says_how_long_it_waited_for_other_episodes(style):
+def test_a_reply_gives_the_policys_own_time_without_the_wait_for_other_episodes(style):
     held = Held()
 
     async def blocking(obs, episode):
@@ -183,16 +192,14 @@ def test_a_reply_says_how_long_it_waited_for_other_episodes(style):
     fields = batched(held.act) if style == "batch" else {"act": blocking, "concurrency": 2}
     with kit(**fields) as server, ThreadPoolExecutor() as threads:
         one, other = server.reset(), server.reset()
-        began = time.monotonic()
         first = threads.submit(server.act, one)
         assert held.entered.wait(60)
-        until_called = time.monotonic() - began
         second = threads.submit(server.act, other)
         time.sleep(0.6)
         held.release.set()
-        own, behind = (float(each.result().headers[QUEUED_HEADER]) for each in (first, second))
-        assert 0 <= own <= until_called
-        assert 0.1 < behind < time.monotonic() - began
+        replies = first.result(), second.result()
+    held_up, behind = (float(each.headers[POLICY_TIME_HEADER]) for each in replies)
+    assert behind < 0.6 <= held_up
 
 
 @STYLES

@@ -4,6 +4,7 @@ import time
 
 DEFAULT_MAX_DOWNTIME = 300.0
 _FIRST_BACKOFF, _LONGEST_BACKOFF = 0.1, 5.0
+_ROUNDING = 1e-6
 
 
 class Downtime:
@@ -27,18 +28,25 @@ class Downtime:
         """Seconds until it may be tried again."""
         return max(self._paused_until - time.monotonic(), 0.0)
 
-    def record_outage(self, waited: float, local: bool) -> None:
-        """Count an attempt that failed after `waited` seconds, and pause the entrant."""
-        now, counted_until = time.monotonic(), self._paused_until
+    def record_outage(self, waited: float, local: bool) -> bool:
+        """Count an attempt that failed after `waited` seconds, and pause the entrant.
+
+        Returns False if the budget was spent by then. The last pause ends just as the budget does.
+        """
+        now = time.monotonic()
+        used = self.local_seconds if local else self.seconds
         # Episodes that were under way together fail together, and are one outage.
-        if now >= self._paused_until:
-            self._backoff = min(2 * self._backoff or _FIRST_BACKOFF, _LONGEST_BACKOFF)
-            self._paused_until = now + self._backoff
-        added = self._paused_until - max(now - waited, counted_until)
+        if now < self._paused_until:
+            return True
+        used += min(waited, now - self._paused_until)
+        self._backoff = min(2 * self._backoff or _FIRST_BACKOFF, _LONGEST_BACKOFF)
+        pause = max(min(self._backoff, self.budget - used), 0.0)
+        self._paused_until = now + pause
         if local:
-            self.local_seconds += added
+            self.local_seconds = used + pause
         else:
-            self.seconds += added
+            self.seconds = used + pause
+        return pause > _ROUNDING
 
     def record_recovery(self) -> None:
         self._backoff = 0.0

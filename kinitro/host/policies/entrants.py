@@ -69,6 +69,8 @@ class Contender:
         """Whether that process is to be restarted once its episodes under way have ended."""
         self._entrant = entrant
         self.reachable_from_host = False
+        self.pauses_url: str | None = None
+        """Where workers ask about this host's pauses, if they reach it through this host."""
         self._reported_dead = False
         self._project: PolicyProject | None = None
         label, version = entrant.policy, ""
@@ -103,6 +105,10 @@ class Contender:
         if self.mapping:
             return 'set "concurrency" in its mapping file'
         return 'have its /health declare "concurrency" (in a policy.py, set CONCURRENCY = N)'
+
+    @property
+    def is_tunnelled(self) -> bool:
+        return self.endpoint is not None and self.arguments["base_url"] != self._entrant.policy
 
     def has_room(self, under_way: int, on_its_server: int) -> bool:
         """Check whether it may start another episode now."""

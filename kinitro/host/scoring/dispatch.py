@@ -127,11 +127,10 @@ class Dispatcher:
             )
         # A hung process of ours has just been replaced, and deserves one try.
         restarted = contender.process and outage.extra.timed_out and not downtime.is_down
-        downtime.record_outage(0 if restarted else outage.extra.seconds.get("policy", 0), local)
-        if (downtime.local_seconds if local else downtime.seconds) <= downtime.budget:
+        if downtime.record_outage(0 if restarted else outage.extra.seconds.get("policy", 0), local):
             return True
         whose = "our own network" if local else "the policy"
-        reason = f"{whose} was down for over {downtime.budget:g} s (--max-downtime): {outage.error}"
+        reason = f"{whose} was down for {downtime.budget:g} s (--max-downtime): {outage.error}"
         if self._allow_dead and not local:
             log.warning("%s scores zero on its remaining episodes: %s", contender.name, reason)
             contender.forfeit = reason

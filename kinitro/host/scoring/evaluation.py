@@ -15,6 +15,7 @@ from kinitro.host.concurrency import blocking, together
 from kinitro.host.families.catalog import Catalog, Family, match_ids
 from kinitro.host.policies.downtime import DEFAULT_MAX_DOWNTIME
 from kinitro.host.policies.entrants import Contender, Entrant, contenders
+from kinitro.host.policies.pauses import pause_reporter
 from kinitro.host.runtimes import Runtime, RuntimeOptions, open_runtime
 from kinitro.host.scoring.dispatch import Dispatcher
 from kinitro.host.scoring.earlier_plan import (
@@ -111,6 +112,10 @@ async def evaluate_async(
             await stack.enter_async_context(entrant.started())
         await together(entrant.reach(place, allow_dead) for entrant in entrants.values())
         remote = [entrant for entrant in entrants.values() if entrant.endpoint]
+        if tunnelled := [entrant for entrant in remote if entrant.is_tunnelled]:
+            pauses_url = await place.policy_url(stack.enter_context(pause_reporter()))
+            for entrant in tunnelled:
+                entrant.pauses_url = pauses_url
         fleets: dict[str, Fleet] = {}
         for family, globs in selection.items():
             useful = _useful_places(place, family, globs, outline.episodes, entrants.values())

@@ -1,5 +1,7 @@
 """Plays one planned episode to a verdict: retries our faults, and never the policy's."""
 
+import asyncio
+import hashlib
 import time
 from contextlib import suppress
 from typing import Any
@@ -12,6 +14,7 @@ from kinitro.host.policies.entrants import Contender
 from kinitro.host.workers.fleet import Fleet
 from kinitro.host.workers.foreign import foreign_arguments, foreign_result
 from kinitro.metadata import Deadlines
+from kinitro.protocol import RUN_HEADER
 from kinitro.results import UNSCORED_FAULTS, Details, EpisodeResult, RecordedAction
 from kinitro.runs.plan import Slot, policy_seed
 from kinitro.runs.writer import RunWriter
@@ -81,9 +84,22 @@ class Referee:
         }
         if self._family.verifiable:
             arguments |= self._deadlines
-        if self._contender.process:
-            arguments["policy_trusted"] = True
-        return await self._call("evaluate", arguments)
+        if self._contender.endpoint is None:
+            return await self._call("evaluate", arguments)
+        arguments["policy_trusted"] = self._contender.process is not None
+        arguments["pauses_url"] = self._contender.pauses_url
+        if self._family.verifiable:
+            run = self._writer.run
+            name = hashlib.sha256(f"{run.path!a} {run.created}".encode()).hexdigest()[:16]
+            arguments["policy_headers"] = {RUN_HEADER: name} | arguments.get("policy_headers", {})
+        try:
+            return await self._call("evaluate", arguments)
+        except asyncio.CancelledError:
+            # Resuming may show the policy this scene again, so the run must say so.
+            error = "the run was stopped while this episode was under way"
+            stopped = EpisodeResult.faulted("platform", error, 0, self._details)
+            self._writer.note_failure(slot, stopped, "")
+            raise
 
     async def _outage_seen_from_host(self) -> EpisodeResult | None:
         """A hand-written Actor does not say when its policy failed, so ask the server first."""

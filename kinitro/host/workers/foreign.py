@@ -22,7 +22,7 @@ from kinitro.results import Details, EpisodeResult
 ONLY_TASK = "default"
 """The task of an Actor that names none."""
 # If its Actor has no parameter for one of these, the run is as asked without it.
-_DISPENSABLE = {"policy_seed", "policy_trusted", "record", "env_id", "seed"}
+_DISPENSABLE = {"policy_seed", "policy_trusted", "pauses_url", "record", "env_id", "seed"}
 _SET_BY_THE_HOST = {"env_id", "task_id", "seed", "version", "privileged", "outage", "fault_retries"}
 _FLAGS = {
     "policy": "a built-in policy; give a policy's URL",

@@ -48,8 +48,8 @@ class Client(ABC):
     def act(self, request: bytes, allowance: float, queue_allowance: float = 0.0) -> list[Action]:
         """Get an action or a chunk.
 
-        Up to `queue_allowance` seconds that the server says it kept the request queued are not
-        counted. Give that only for a server which Kinitro itself runs.
+        A reply may be `queue_allowance` seconds late if the server says that the policy's own
+        time was within the deadline. Give that only for a server which Kinitro itself runs.
         """
 
     @abstractmethod

@@ -29,7 +29,11 @@ _SHORTEST_SECRET = 4
 class Endpoint:
     """Its user, password, path, query and headers may all be secret; only `label` is shown."""
 
-    def __init__(self, url: str, headers: Mapping[str, str] | None = None) -> None:
+    def __init__(
+        self, url: str, headers: Mapping[str, str] | None = None, pauses_url: str | None = None
+    ) -> None:
+        self.pauses = Endpoint(pauses_url) if pauses_url else None
+        """If the way to it leads through the host: where that says when it was last paused."""
         if not re.fullmatch(r"[\x21-\x7e]+", url):
             raise UsageError("a policy URL must be ASCII with no spaces; percent-encode the rest")
         try:

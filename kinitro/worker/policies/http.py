@@ -15,7 +15,7 @@ from kinitro.errors import Fault, PolicyFault, PolicyTimeout, first_problem
 from kinitro.protocol import (
     JSON,
     MSGPACK,
-    QUEUED_HEADER,
+    POLICY_TIME_HEADER,
     ActReply,
     EpisodeId,
     Health,
@@ -36,6 +36,8 @@ _NO_SUCH_ROUTE = (404, 405, 501)
 _REFUSALS = (429, 503)
 _GATEWAY_ERRORS = (502, 504)
 """The server behind the gateway may have taken the request."""
+_GREETING_PATIENCE = 3.0
+"""Seconds for which a refused `/health` or `/reset` is sent again before it is an outage."""
 _FIRST_BACKOFF, _LONGEST_BACKOFF = 0.02, 1.0
 
 
@@ -92,8 +94,8 @@ class PolicyClient(Client):
             raise PolicyFault(f"/act: {error}") from error
         chunk = self._parse("/act", reply, ActReply).chunk
         if queue_allowance and connection.waited > allowance:
-            queued = float(reply.headers.get(QUEUED_HEADER.encode(), 0))
-            if connection.waited - queued > allowance:
+            own = float(reply.headers.get(POLICY_TIME_HEADER.encode(), connection.waited))
+            if own > allowance and connection.waited_since_pause() > allowance:
                 raise PolicyTimeout(f"/act: {PolicyTimeout.after(allowance)}")
         return chunk
 
@@ -134,6 +136,8 @@ class PolicyClient(Client):
                 # With nothing shown yet this is an outage, which the host waits out at no cost.
                 again = self.has_sent_observation and (repeats or isinstance(outcome, Refused))
                 advised = 0.0
+            if again and connection.remaining < _FIRST_BACKOFF:
+                connection.waited_since_pause()
             if not again or connection.remaining < _FIRST_BACKOFF:
                 if isinstance(outcome, Reply):
                     return outcome
@@ -144,8 +148,17 @@ class PolicyClient(Client):
             backoff = min(2 * backoff, _LONGEST_BACKOFF)
 
     def _request(self, path: str, allowance: float, body: bytes | None) -> Reply:
+        connection, delay = self.connection, _FIRST_BACKOFF
         try:
-            return self.connection.request(path, allowance, body)
+            reply = connection.request(path, allowance, body)
+            # Starting over would spend a rate limit's allowance on /health each time.
+            while reply.status in _REFUSALS:
+                delay = max(_retry_after(reply), 2 * delay)
+                if connection.waited + delay > min(allowance, _GREETING_PATIENCE):
+                    break
+                connection.sleep(delay)
+                reply = connection.send(path, body, JSON)
+            return reply
         except PolicyFault as error:
             raise type(error)(f"{path}: {error}") from error
 

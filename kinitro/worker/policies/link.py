@@ -13,7 +13,14 @@ from typing import Any, TypeVar
 from kinitro.errors import NetworkFault, PolicyFault, PolicyTimeout
 from kinitro.protocol import MAX_REPLY_BYTES
 from kinitro.worker.policies.endpoint import Endpoint
-from kinitro.worker.policies.network import LOCAL_ERRNOS, Address, has_route, is_offline, look_up
+from kinitro.worker.policies.network import (
+    LOCAL_ERRNOS,
+    Address,
+    has_route,
+    is_offline,
+    look_up,
+    seconds_since_pause,
+)
 
 Returned = TypeVar("Returned")
 MAX_RECEIVED_BYTES = MAX_REPLY_BYTES + (64 << 10)
@@ -73,6 +80,12 @@ class Link:
     def start_deadline(self, allowance: float, extension: float = 0.0) -> None:
         """Allow the server `allowance` seconds, and wait out local faults for `extension` more."""
         self.waited, self._allowance, self._extension = 0.0, allowance, extension
+
+    def waited_since_pause(self) -> float:
+        """Stop counting any time before the host's last pause, and return what is left counted."""
+        if self.endpoint.pauses and self._allowance:
+            self.waited = min(self.waited, seconds_since_pause(self.endpoint.pauses))
+        return self.waited
 
     def sleep(self, seconds: float) -> None:
         """Wait before sending again. The time counts against the deadline."""
@@ -189,7 +202,7 @@ class Link:
             waiting = select.poll()
             waiting.register(self._socket, event)
         while not self._tick(waiting, self.remaining):
-            if self.remaining <= 0:
+            if self.remaining <= 0 and self.waited_since_pause() >= self._allowance:
                 raise Late
 
     def _tick(self, waiting: "select.poll", longest: float) -> bool:

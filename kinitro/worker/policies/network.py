@@ -6,6 +6,7 @@ failure counts as local only on evidence that they cannot produce.
 
 import errno
 import ipaddress
+import math
 import queue
 import secrets
 import socket
@@ -13,7 +14,7 @@ import threading
 from typing import Any, NamedTuple
 
 from kinitro.errors import NetworkFault, PolicyFault
-from kinitro.worker.policies.endpoint import is_link_local
+from kinitro.worker.policies.endpoint import Endpoint, is_link_local
 
 LOOK_UP_SECONDS = 30.0
 LOCAL_ERRNOS = {errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.ENOBUFS}
@@ -63,6 +64,15 @@ def has_route(address: Address) -> bool:
 def is_offline() -> bool:
     """Check whether this machine has no default route."""
     return not any(map(has_route, _ANYWHERE))
+
+
+def seconds_since_pause(host: Endpoint) -> float:
+    """Ask the host. While it is paused this waits, as the policy's reply has to."""
+    try:
+        with socket.create_connection((host.host, host.port)) as asking, asking.makefile() as lines:
+            return float(lines.readline())
+    except (OSError, ValueError):
+        return math.inf  # With no answer, no pause is proved.
 
 
 def _is_temporary(error: Exception) -> bool:
