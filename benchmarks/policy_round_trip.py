@@ -10,7 +10,6 @@ from statistics import median
 import numpy as np
 
 from benchmarks.harness import report
-from kinitro.host.policies.fingerprint import fingerprint
 from kinitro.host.policies.process import served
 from kinitro.host.policies.project import PolicyProject
 from kinitro.protocol import TaskConfig
@@ -64,7 +63,7 @@ def round_trips(url: str, seen: Observation, binary: bool) -> list[float]:
 
 
 async def measure(policy: Path) -> None:
-    async with served(PolicyProject(policy), fingerprint(policy)) as process:
+    async with served(PolicyProject(policy)) as process:
         url = process.url
         for name, (sides, target) in CASES.items():
             binary, text = (round_trips(url, observation(sides), each) for each in (True, False))

@@ -16,6 +16,8 @@ MSGPACK = "application/msgpack"
 TOKEN_VARIABLE = "KINITRO_POLICY_TOKEN"
 POLICY_TIME_HEADER = "kinitro-policy-seconds"
 """In the kit's reply to `/act`: the policy's own time, without any wait for other episodes."""
+DEADLINE_HEADER = "kinitro-deadline"
+"""In `/act` to a kit that Kinitro runs: answer 408 once the policy's own time has passed this."""
 RUN_HEADER = "kinitro-run"
 """In a worker's requests: the same for all episodes of a run, also after it is resumed."""
 
@@ -36,6 +38,7 @@ class Health(BaseModel):
     accepts_repeats: bool = Field(
         default=False, description="Whether it answers a repeated `step` from memory."
     )
+    busy: bool = Field(default=False, description="Whether a call of the policy is running.")
     history: int = Field(
         default=1,
         ge=1,

@@ -139,7 +139,6 @@ def evaluate(
 
 
 def _cause(run: "Run") -> str:
-    for _, slot, result in run.episodes("fault = 'platform'"):
-        if result.extra.outage:
-            return f"{slot.entrant}: {result.error}"
-    return "faults that were not the policy's kept recurring; see faults.log there"
+    if next(run.episodes("fault IN ('environment', 'platform')"), None):
+        return "faults that were not the policy's kept recurring; see faults.log there"
+    return "a policy could not start its episodes; see above, or faults.log there"

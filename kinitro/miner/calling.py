@@ -99,13 +99,29 @@ class PolicyThread:
 @dataclass
 class Timing:
     seconds: float = 0.0
-    """A call's own time."""
+    """A call's own time, once it has returned."""
+    _began: tuple[float, float] | None = None
+
+    def begin(self) -> None:
+        self._began = time.monotonic(), time.process_time()
+
+    def elapsed(self) -> tuple[float, float]:
+        """Give the seconds since the call began: by the clock, and of the whole process's CPU."""
+        if self._began is None:
+            return 0.0, 0.0
+        return time.monotonic() - self._began[0], time.process_time() - self._began[1]
+
+    def at_least(self) -> float:
+        """Give the least that a running call's own time can be, whatever runs beside it."""
+        seconds, cpu = self.elapsed()
+        return seconds - cpu
 
 
 class Caller:
     """Plain functions that may overlap run on a pool, and all others on the policy's thread."""
 
     def __init__(self, thread: PolicyThread, concurrency: int) -> None:
+        self.calls_under_way = 0
         self._thread = thread
         self._pool = ThreadPoolExecutor(concurrency, "policy") if concurrency > 1 else None
         self._counting = threading.Lock()
@@ -119,7 +135,19 @@ class Caller:
         timing: Timing | None = None,
     ) -> Any:
         """Call `function`, and add its time to `timing`. A `serial` one never overlaps itself."""
-        timing = timing or Timing()
+        self.calls_under_way += 1
+        try:
+            return await self._call(function, arguments, serial, timing or Timing())
+        finally:
+            self.calls_under_way -= 1
+
+    async def _call(
+        self,
+        function: Callable[..., Any],
+        arguments: tuple[object, ...],
+        serial: bool,
+        timing: Timing,
+    ) -> Any:
         start = partial(function, *arguments)
         if not inspect.iscoroutinefunction(function):
             executor = self._thread if serial or self._pool is None else self._pool
@@ -129,9 +157,9 @@ class Caller:
             start = partial(lambda: result)
 
         async def timed() -> Any:
-            began = time.monotonic()
+            timing.begin()
             result = await start()
-            timing.seconds += time.monotonic() - began
+            timing.seconds += timing.elapsed()[0]
             return result
 
         return await asyncio.wrap_future(self._thread.submit_async(timed))
@@ -140,16 +168,16 @@ class Caller:
         with self._counting:
             alone_at_first = self._started == self._ended
             number = self._started = self._started + 1
-        began, own_cpu, all_cpu = time.monotonic(), time.thread_time(), time.process_time()
+        own_cpu = time.thread_time()
+        timing.begin()
         try:
             return _guarded(start)
         finally:
-            seconds = time.monotonic() - began
+            seconds, all_cpu = timing.elapsed()
             if not alone_at_first or self._started != number:
                 # Calls that overlap take turns at the interpreter lock and at the cores.
                 own_cpu = time.thread_time() - own_cpu
-                others_cpu = time.process_time() - all_cpu - own_cpu
-                seconds = max(own_cpu, seconds - others_cpu)
+                seconds = max(own_cpu, seconds - (all_cpu - own_cpu))
             timing.seconds += seconds
             with self._counting:
                 self._ended += 1

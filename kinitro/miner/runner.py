@@ -43,6 +43,10 @@ class Runner:
         self._caller = Caller(thread, policy.concurrency)
         self._batcher = Batcher(self._act_batch, policy.max_batch)
 
+    @property
+    def busy(self) -> bool:
+        return self._caller.calls_under_way > 0
+
     async def reset(
         self, request: PartialResetRequest, caller: Address | None, run: str | None
     ) -> Episode:

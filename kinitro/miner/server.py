@@ -21,6 +21,7 @@ from kinitro.miner.openapi import openapi
 from kinitro.miner.original import PartialResetRequest
 from kinitro.miner.runner import Runner
 from kinitro.protocol import (
+    DEADLINE_HEADER,
     JSON,
     MSGPACK,
     POLICY_TIME_HEADER,
@@ -37,6 +38,7 @@ from kinitro.request_limit import RequestLimit
 
 Body = TypeVar("Body", bound=BaseModel)
 _LONGEST_LIST = 1 << 16
+_DEADLINE_CHECK_SECONDS = 0.25
 
 
 class _Routes:
@@ -67,6 +69,7 @@ class _Routes:
             encodings=["json", "msgpack"],
             accepts_end=True,
             accepts_repeats=True,
+            busy=self._runner.busy,
             history=self._policy.history,
             authorized=self._authorized(request),
         )
@@ -83,6 +86,14 @@ class _Routes:
     async def act(self, request: Request) -> Response:
         body = await self._read(request, ActRequest)
         step, reply = self._runner.act(body, request.client)
+        if (deadline := request.headers.get(DEADLINE_HEADER)) is not None:
+            try:
+                seconds = float(deadline)
+            except ValueError:
+                raise HTTPException(422, f"{DEADLINE_HEADER}: expected seconds") from None
+            while not (await asyncio.wait([reply], timeout=_DEADLINE_CHECK_SECONDS))[0]:
+                if (own := step.timing.at_least()) > seconds:
+                    raise HTTPException(408, "the policy is late", {POLICY_TIME_HEADER: str(own)})
         try:
             # The step outlives this request, for a repeat to find.
             response = Response(await asyncio.shield(reply), media_type=JSON)

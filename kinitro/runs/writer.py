@@ -71,16 +71,19 @@ class RunWriter:
     def note_failure(self, slot: Slot, result: EpisodeResult, log: str) -> None:
         """Keep a failed attempt, so that its actions are examined even after a restart."""
         packed = zlib.compress(result.model_dump_json().encode(), 1)
+        with explained(self.run.folder), self._database as database:
+            database.execute(
+                "INSERT INTO failed_attempts (position, fault, result) VALUES (?, ?, ?)",
+                (self.run.plan.position(slot), result.extra.fault, packed),
+            )
+        self.log_fault(slot, result.error, log)
+
+    def log_fault(self, slot: Slot, error: str | None, log: str = "") -> None:
         with explained(self.run.folder):
-            with self._database as database:
-                database.execute(
-                    "INSERT INTO failed_attempts (position, fault, result) VALUES (?, ?, ?)",
-                    (self.run.plan.position(slot), result.extra.fault, packed),
-                )
             flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_NOFOLLOW
             descriptor = os.open(self.run.folder / FAULT_LOG, flags, 0o600)  # It may quote a seed.
             with os.fdopen(descriptor, "a", encoding="utf-8") as file:
-                file.write(f"=== {slot}, {slot.entrant}: {result.error}\n{log}\n")
+                file.write(f"=== {slot}, {slot.entrant}: {error}\n{log}\n")
 
     def last_failure(self, slot: Slot) -> EpisodeResult | None:
         with explained(self.run.folder):

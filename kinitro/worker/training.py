@@ -36,7 +36,9 @@ def make(env_id: str | None = None, **arguments: Any) -> "FamilyEnv":
         order_enforce=False,
         disable_env_checker=True,
     )
-    return cast(FamilyEnv, gymnasium.make(spec, env_id=env_id, **arguments).unwrapped)
+    # Through the spec, since `gymnasium.make` would take some keywords for its own wrappers.
+    spec.kwargs = {"env_id": env_id, **arguments}
+    return cast(FamilyEnv, gymnasium.make(spec).unwrapped)
 
 
 def held_reward(step: Step, earlier: Sequence[float], max_repeatable: float | None) -> float:

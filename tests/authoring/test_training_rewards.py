@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
 
-from kinitro.errors import InvalidAction
+from kinitro.errors import InvalidAction, UsageError
 from kinitro.worker.training import make
 from tests.authoring.editing import edited_template
 from tests.golden import FOLDERS
@@ -130,3 +130,9 @@ def test_no_step_of_metaworld_pays_more_than_a_held_success(enter, task):
     env.action_space.seed(0)
     for choose in (lambda step: env.expert(), lambda step: env.action_space.sample()):
         assert max(Rollout(env, choose).rewards) <= env.simulator.max_repeatable_reward
+
+
+def test_a_keyword_of_gymnasiums_own_wrappers_is_not_dropped_in_silence(enter):
+    enter(FOLDERS["_template"])
+    with pytest.raises(UsageError, match="no option 'max_episode_steps'"):
+        make(max_episode_steps=5)

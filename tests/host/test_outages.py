@@ -117,9 +117,11 @@ def test_downtime_past_the_budget_leaves_the_run_incomplete_and_resumable(projec
         command += ["--episodes", 6, "--out", "run", "--max-downtime", 0.5]
         done = commands.kinitro(*command, status=1)
         assert "8 of 12 episodes are scored" in done.stderr
-        assert "Cause: ada: the policy was down for 0.5 s (--max-downtime)" in done.stderr
+        assert "ada is left incomplete: the policy was down for 0.5 s (--max-d" in done.stderr
+        assert "Cause: a policy could not start its episodes" in done.stderr
+        assert "HTTP 502" in (project / "run/faults.log").read_text()
         assert "Results hash" not in done.stderr
-        assert not any(each.extra.fault == "policy" for each in kinitro.Run("run").results())
+        assert not any(each.extra.fault for each in kinitro.Run("run").results())
         down.clear()
         resumed = commands.kinitro(*command)
     run = kinitro.Run("run")

@@ -10,6 +10,7 @@ import psutil
 import pytest
 
 import kinitro
+from kinitro.host.scoring import dispatch
 from tests.support import commands
 from tests.support.commands import eventually, running
 from tests.support.policies import PolicyServer, seek_goal
@@ -119,11 +120,13 @@ def test_a_killed_policy_is_restarted_and_loses_only_its_episode(score, write, c
     policy = write("""
         def act(obs, episode):
             if episode.step == 2 and first_time("killed"):
+                Path("log.txt").write_text("about to crash")
                 os.kill(os.getpid(), signal.SIGKILL)
             return seek(obs)
     """)
-    row = overall(score("toy/reach", policy, episodes=20, warmup_timeout=60))
-    assert (row.successes, row.faults["policy"]) == (19, 1)
+    run = score("toy/reach", policy, episodes=20, warmup_timeout=60)
+    assert overall(run).successes == 19
+    assert next(run.results()).error == "step 2: the policy's process ended (signal 9, Killed)"
     assert caplog.text.count("Restarting") == 1
     assert not [each for each in psutil.Process().children() if policy in each.cmdline()]
 
@@ -143,30 +146,55 @@ def test_a_policy_that_dies_before_an_observation_loses_nothing(score, write):
     assert overall(score("toy/reach", policy, episodes=3, warmup_timeout=60)).successes == 3
 
 
-@pytest.mark.parametrize("chosen", [None, 0.3])
-def test_a_hung_policy_is_restarted(score, write, chosen):
-    policy = write("""
+@pytest.mark.parametrize(("seconds", "batched"), [(3600, False), (3600, True), (0.6, False)])
+def test_a_hung_policy_is_restarted_and_a_slow_one_is_not(
+    score, write, monkeypatch, caplog, seconds, batched
+):
+    monkeypatch.setattr(dispatch, "HANG_SECONDS", 1.5)
+    policy = write(f"""
         def act(obs, episode):
             if episode.step == 1 and first_time("hung"):
-                time.sleep(3600)
+                time.sleep({seconds})
+            return seek(obs)
+
+        if {batched}:
+            act_batch = lambda observations, episodes: [*map(act, observations, episodes)]
+    """)
+    limits = {"action_timeout": 0.3, "warmup_timeout": 600}
+    row = overall(score("toy/reach", policy, episodes=3, workers=1, **limits))
+    assert (row.scored, row.successes) == (3, 2)
+    assert ("Restarting" in caplog.text) == (seconds == 3600)
+
+
+def test_a_bug_in_reset_stops_the_run_soon_but_after_the_tasks_that_work(
+    score, write, monkeypatch, caplog
+):
+    monkeypatch.setattr(dispatch, "RAISING_SECONDS", 0.1)
+    policy = write("""
+        def reset(episode):
+            return {"reach": 1}[episode.task_name]
+
+        def act(obs, episode):
             return seek(obs)
     """)
-    row = overall(score("toy/reach", policy, episodes=3, action_timeout=chosen))
-    assert (row.scored, row.successes) == (3, 2)
+    ids = ["toy/graded", "toy/fragile", "toy/hang", "toy/reach"]
+    run = score(ids, policy, episodes=2, max_downtime=86_400)
+    assert [each.success for each in run.results()] == [True, True]
+    assert "it keeps failing before its first observation" in caplog.text
+    assert "KeyError" in (run.folder / "faults.log").read_text()
 
 
 def test_a_policy_that_was_edited_meanwhile_is_not_restarted(score, write, caplog):
     policy = write("""
-        def reset(episode):
-            if not first_time("played"):
+        def act(obs, episode):
+            if episode.step == 0 and not first_time("played"):
                 Path("weights").write_text("newer")
                 os._exit(1)
-
-        def act(obs, episode):
             return seek(obs)
     """)
-    assert score("toy/reach", policy, episodes=3, max_downtime=1).scored == 1
-    assert "its files have changed since the run began" in caplog.text
+    limits = {"max_downtime": 86_400, "warmup_timeout": 86_400}
+    assert score("toy/reach", policy, episodes=3, **limits).scored == 2
+    assert "policy.py was not restarted: weights in its folder changed" in caplog.text
 
 
 def test_pausing_everything_charges_nobody(project, write):

@@ -27,7 +27,14 @@ def policy(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "name", ["policy.py", "model/layers.py", "checkpoint/action_format.json", "added.pt"]
+    "name",
+    [
+        "policy.py",
+        "model/layers.py",
+        "checkpoint/action_format.json",
+        "logs/best.pt",
+        "catalog.txt",
+    ],
 )
 def test_any_file_that_it_could_load_counts(policy, name):
     before = fingerprint(policy)
@@ -44,7 +51,15 @@ def test_linked_weights_of_the_same_size_count(policy):
 def test_what_a_run_leaves_behind_does_not_count_nor_does_a_move(policy):
     before = fingerprint(policy)
     for name in (
-        *("policy.py", "eval.log", "nohup.out", ".git/index", "model/__pycache__/layers.pyc"),
+        *(
+            "policy.py",
+            "eval.log",
+            "nohup.out",
+            "log.txt",
+            "logs/train_log.csv",
+            ".git/index",
+            "model/__pycache__/layers.pyc",
+        ),
         *("runs/a/run.sqlite", "runs/a/videos/0.mp4", "env/pyvenv.cfg", "env/bin/python"),
     ):
         write(policy.parent / name, b"old")

@@ -254,3 +254,19 @@ def test_indexes_are_merged_only_on_request(tmp_path, vendor_index, monkeypatch,
     monkeypatch.setenv("UV_INDEX_STRATEGY", "unsafe-best-match")
     assert install(project, "vendor") == ["vendor's"]
     assert b"secret" not in build_context(project)["kinitro/install/requirements.txt"].content
+
+
+@pytest.mark.proof
+def test_a_policy_that_writes_to_its_folder_also_builds(tmp_path, docker_engine):
+    write(tmp_path / "policy", {"notes/kept.txt": ""})
+    tag = build_image(policy(tmp_path / "policy", ""), docker_engine, BuildOptions())
+    command = ["sh", "-c", "mkdir .logs && touch notes/new notes/kept.txt && id -u"]
+    try:
+        assert docker_engine.containers.run(tag, command, remove=True) == b"10001\n"
+    finally:
+        docker_engine.images.remove(tag, noprune=True)
+
+
+def test_a_pin_that_the_server_cannot_run_on_is_put_down_to_the_server(tmp_path):
+    with pytest.raises(KinitroError, match=r"Kinitro's server .* needs: .*pydantic>=2\.10"):
+        policy(tmp_path / "policy", "pydantic==2.7.4").install()

@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
-_LOGS = (".log", ".out")
+_LOG = re.compile(r"\.(log(\.\d+)?|out)$|(^|[_.-])logs?\.(txt|csv|jsonl)$")
 _MARKS_OF_OTHER_FOLDERS = {"pyvenv.cfg", "run.sqlite"}
 _BUILD_OUTPUT = re.compile(r"(.*\.egg-info|build/(lib|(lib|temp|bdist)\.[^/]+))(/|$)")
 
@@ -37,4 +37,4 @@ def entries(root: Path, packages: Collection[Path]) -> Iterator[Path]:
 
 
 def _counts(name: str) -> bool:
-    return not (name.startswith(".") or name.endswith(_LOGS) or name == "__pycache__")
+    return not (name.startswith(".") or _LOG.search(name) or name == "__pycache__")

@@ -91,7 +91,14 @@ def _install(owner: str, wanted: Requirements, venv: Path, python: str, then: Pa
             versions = _uv(owner, where, "pip", "list", *target, "--format", "freeze")
             (where / "installed.txt").write_text(versions)
             arguments = ["-r", str(then), "-c", "installed.txt", "-c", "constraints.txt"]
-            _uv(owner, where, "pip", "install", "--quiet", *target, *arguments)
+            try:
+                _uv(owner, where, "pip", "install", "--quiet", *target, *arguments)
+            except KinitroError as error:
+                needs = (line for line in then.read_text().splitlines() if line[:1] != "#")
+                raise KinitroError(
+                    f"{error}\nKinitro's server runs in the same environment, so your pins must "
+                    f"allow what it needs: {', '.join(needs)}"
+                ) from error
 
 
 def _uncached(wanted: Requirements) -> Iterator[str]:

@@ -16,6 +16,8 @@ class Downtime:
         """Charged to the policy."""
         self.local_seconds = 0.0
         """Lost to faults that are proved to be on our side."""
+        self.streak = 0.0
+        """Seconds of pauses in a row that had no back-off."""
         self._backoff = 0.0
         self._paused_until = 0.0
 
@@ -28,7 +30,7 @@ class Downtime:
         """Seconds until it may be tried again."""
         return max(self._paused_until - time.monotonic(), 0.0)
 
-    def record_outage(self, waited: float, local: bool) -> bool:
+    def record_outage(self, waited: float, local: bool, back_off: bool = True) -> bool:
         """Count an attempt that failed after `waited` seconds, and pause the entrant.
 
         Returns False if the budget was spent by then. The last pause ends just as the budget does.
@@ -39,9 +41,11 @@ class Downtime:
         if now < self._paused_until:
             return True
         used += min(waited, now - self._paused_until)
-        self._backoff = min(2 * self._backoff or _FIRST_BACKOFF, _LONGEST_BACKOFF)
+        doubled = min(2 * self._backoff, _LONGEST_BACKOFF) if back_off else 0
+        self._backoff = max(doubled, _FIRST_BACKOFF)
         pause = max(min(self._backoff, self.budget - used), 0.0)
         self._paused_until = now + pause
+        self.streak = 0.0 if back_off else self.streak + pause
         if local:
             self.local_seconds = used + pause
         else:
@@ -49,4 +53,4 @@ class Downtime:
         return pause > _ROUNDING
 
     def record_recovery(self) -> None:
-        self._backoff = 0.0
+        self._backoff = self.streak = 0.0

@@ -1,7 +1,9 @@
 """The policies that a run scores: as the user names them, and as workers are told of them."""
 
+import asyncio
 import hashlib
 import logging
+import math
 import os
 import re
 from collections.abc import AsyncIterator, Iterable, Mapping
@@ -29,6 +31,7 @@ from kinitro.worker.policies.remote import open_client
 log = logging.getLogger("kinitro")
 _NAMED = re.compile(r"(?P<name>[\w .-]+)=(?P<policy>.+)")
 _HEALTH_SECONDS = 5.0
+_BUSY_CHECK_SECONDS = 0.25
 
 
 @dataclass(frozen=True)
@@ -65,8 +68,8 @@ class Contender:
         """Once it has been given up under `--allow-dead`, why its other episodes score zero."""
         self.process: PolicyProcess | None = None
         """The server of a `policy.py`."""
-        self.hung = False
-        """Whether that process is to be restarted once its episodes under way have ended."""
+        self.may_be_hung = False
+        """Whether that process is to be checked once its episodes under way have ended."""
         self._entrant = entrant
         self.reachable_from_host = False
         self.pauses_url: str | None = None
@@ -87,8 +90,7 @@ class Contender:
         elif entrant.policy not in BUILT_IN:
             self._project = _project(entrant.policy)
             self.concurrency = 1
-            self._fingerprint = fingerprint(self._project.file)
-            version = f" ({self._fingerprint})"
+            version = f" ({fingerprint(self._project.file)})"
         self.source = label + version
         """A run is not resumed if this has changed."""
         self.name = entrant.name or label
@@ -114,7 +116,7 @@ class Contender:
         """Check whether it may start another episode now."""
         if self.forfeit or self.concurrency is None:
             return True
-        if self.hung or self.downtime.pause or (self.downtime.is_down and under_way):
+        if self.may_be_hung or self.downtime.pause or (self.downtime.is_down and under_way):
             return False
         return on_its_server < self.concurrency
 
@@ -138,7 +140,7 @@ class Contender:
         if self._project is None:
             yield
             return
-        async with served(self._project, self._fingerprint) as self.process:
+        async with served(self._project) as self.process:
             self._entrant = replace(self._entrant, policy=self.process.url)
             self.endpoint = Endpoint(self.process.url)
             yield
@@ -152,6 +154,22 @@ class Contender:
 
         require_ready(health := await in_background(ask))
         return health
+
+    async def restart_if_hung(self, patience: float) -> None:
+        """Kill its process, unless the policy's calls all return within `patience` seconds."""
+        assert self.process is not None
+        for _ in range(1 + math.ceil(patience / _BUSY_CHECK_SECONDS)):
+            if not self.process.is_ready:
+                return
+            try:
+                if not (await self.health(max(patience, _HEALTH_SECONDS))).busy:
+                    return
+            except Fault:  # Even its server is stuck.
+                break
+            await asyncio.sleep(_BUSY_CHECK_SECONDS)
+        if self.process.is_ready:
+            log.warning("%s is still in a call that timed out, so it is killed", self.name)
+            await self.process.kill()
 
     async def reach(self, runtime: Runtime, allow_dead: bool) -> None:
         """Ask its `/health` from here, which fails sooner than a build would end."""

@@ -19,6 +19,21 @@ LARGEST_READ = 64 << 10
 
 def fingerprint(policy: Path) -> str:
     """Hash a policy's file, all beside it (any may be weights), and what its requirements name."""
+    if (states := file_states(policy)) is None:
+        log.warning(
+            "%s holds over %s files, too many to tell if the policy has changed, so this run "
+            "cannot be resumed. Give the policy a folder of its own",
+            *(policy.parent, f"{MAX_FILES:,}"),
+        )
+        return secrets.token_hex(6)
+    total = hashlib.sha256(os.fsencode(policy.name))
+    for name, state in states.items():
+        total.update(b"\0%b\0%b" % (bytes(name), state))
+    return total.hexdigest()[:12]
+
+
+def file_states(policy: Path) -> dict[Path, bytes] | None:
+    """Read what tells each of a policy's files from an edited one. None if there are too many."""
     requirements = requirements_of(policy.parent)
     paths = list(islice(entries(policy.parent, requirements.packages), MAX_FILES + 1))
     files = {path.relative_to(policy.parent): path for path in (policy, *paths)}
@@ -29,21 +44,16 @@ def fingerprint(policy: Path) -> str:
         found = (root, *islice(entries(root, requirements.packages), MAX_FILES))
         files |= {f".{index}" / path.relative_to(root.parent): path for path in found}
     if len(files) > MAX_FILES:
-        log.warning(
-            "%s holds over %s files, too many to tell if the policy has changed, so this run "
-            "cannot be resumed. Give the policy a folder of its own",
-            *(policy.parent, f"{MAX_FILES:,}"),
-        )
-        return secrets.token_hex(6)
-    total = hashlib.sha256(os.fsencode(policy.name))
+        return None
     try:
-        for name, path in sorted(files.items()):
+        return {
+            name: _state(path)
+            for name, path in sorted(files.items())
             # What we may not read, the policy may not either.
-            if os.access(path, os.R_OK) and path.is_file():
-                total.update(b"\0%b\0%b" % (bytes(name), _state(path)))
+            if os.access(path, os.R_OK) and path.is_file()
+        }
     except OSError as error:
         raise KinitroError(f"cannot read {error.filename}: {error.strerror}") from error
-    return total.hexdigest()[:12]
 
 
 def _state(path: Path) -> bytes:

@@ -7,11 +7,12 @@ import re
 import signal
 import socket
 from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, closing, suppress
+from pathlib import Path
 
-from kinitro.errors import KinitroError
+from kinitro.errors import KinitroError, one_line
 from kinitro.host.concurrency import in_background
-from kinitro.host.policies.fingerprint import fingerprint
+from kinitro.host.policies.fingerprint import file_states
 from kinitro.host.policies.project import PolicyProject
 from kinitro.host.runtimes.process import Installation
 from kinitro.protocol import TOKEN_VARIABLE
@@ -46,6 +47,10 @@ class PolicyProcess:
         self.url = f"http://127.0.0.1:{listener.getsockname()[1]}"
         self.is_ready = False
         """False while it loads."""
+        self.deaths: list[str] = []
+        """How each process so far has ended."""
+        self.not_restarted: str | None = None
+        """Why there will be no other process."""
         self._project = project
         self._installation = installation
         self._listener = listener
@@ -89,19 +94,21 @@ class PolicyProcess:
             process.stdin.close()
             await process.wait()
 
-    async def keep_running(self, version: str) -> None:
-        """Restart it whenever it ends, unless its files no longer have this fingerprint."""
+    async def keep_running(self, files: dict[Path, bytes] | None) -> None:
+        """Restart it whenever it ends, unless its files have changed: a run scores one policy."""
         file, backoff = self._project.file, 0.0
         while self._process is not None:
             status = await self._process.wait()
+            self.deaths.append(
+                f"signal {-status}, {signal.strsignal(-status)}"
+                if status < 0
+                else f"exit status {status}"
+            )
             await self.kill()
-            if await in_background(fingerprint, file) != version:
-                log.warning("%s is not restarted: its files have changed since the run began", file)
-                self._process = None
-                self._listener.shutdown(socket.SHUT_RDWR)
-                return
+            if changes := _changes(files, await in_background(file_states, file)):
+                await self._refuse_for_good(one_line(f"{file.name} was not restarted: {changes}"))
             if not backoff:
-                log.warning("Restarting %s, which ended with status %d", file, status)
+                log.warning("Restarting %s, which ended (%s)", file, self.deaths[-1])
             try:
                 await self.start()
                 backoff = 0.0
@@ -111,6 +118,20 @@ class PolicyProcess:
                 backoff = min(2 * backoff or 0.5, _LONGEST_BACKOFF)
                 await asyncio.sleep(backoff)
 
+    async def _refuse_for_good(self, reason: str) -> None:
+        """Answer every request with 410, since a refused connection would be tried again."""
+        self.not_restarted = reason
+        reply = b"HTTP/1.1 410 Gone\r\nConnection: close\r\n\r\n" + reason.encode()
+
+        async def refuse(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+            with closing(writer), suppress(ConnectionError):  # That worker has gone.
+                writer.write(reply)
+                writer.write_eof()
+                await reader.read()
+
+        async with await asyncio.start_server(refuse, sock=self._listener.dup()) as server:
+            await server.serve_forever()
+
     def _refuse_waiting_requests(self) -> None:
         self._listener.setblocking(False)
         with suppress(BlockingIOError):  # None is left.
@@ -119,14 +140,15 @@ class PolicyProcess:
 
 
 @asynccontextmanager
-async def served(project: PolicyProject, version: str) -> AsyncIterator[PolicyProcess]:
+async def served(project: PolicyProject) -> AsyncIterator[PolicyProcess]:
     """Start a policy's server, and yield it when it is ready. It prints to our standard error."""
     installation = await in_background(project.install)
+    files = await in_background(file_states, project.file)
     with socket.create_server(("127.0.0.1", 0), backlog=socket.SOMAXCONN) as listener:
         process = PolicyProcess(project, installation, listener)
         try:
             await process.start()
-            keeper = asyncio.create_task(process.keep_running(version))
+            keeper = asyncio.create_task(process.keep_running(files))
             try:
                 yield process
             finally:
@@ -136,6 +158,17 @@ async def served(project: PolicyProject, version: str) -> AsyncIterator[PolicyPr
                 keeper.result()
         finally:
             await process.kill()
+
+
+def _changes(before: dict[Path, bytes] | None, after: dict[Path, bytes] | None) -> str | None:
+    if before is None or after is None:
+        return "its folder holds too many files to tell whether the policy has changed"
+    if changed := sorted({str(name) for name, _ in before.items() ^ after.items()}):
+        return (
+            f"{', '.join(changed[:3])} in its folder changed during the run, and may be its "
+            "weights. If the policy writes that, send it to a hidden folder, and use another --out"
+        )
+    return None
 
 
 async def _answers(port: int) -> bool:

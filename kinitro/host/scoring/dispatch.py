@@ -12,12 +12,16 @@ from kinitro.host.policies.entrants import Contender
 from kinitro.host.scoring.referee import Referee
 from kinitro.host.scoring.schedule import Schedule
 from kinitro.host.workers.fleet import Fleet
+from kinitro.metadata import Deadlines
 from kinitro.results import UNSCORED_FAULTS, EpisodeResult
 from kinitro.runs.plan import Slot
 from kinitro.runs.writer import RunWriter
 
 log = logging.getLogger("kinitro")
 _YOUNG_OBJECTS = 50_000
+RAISING_SECONDS = 5.0
+"""A running `policy.py` whose `reset` has only raised for this long has a bug, not an outage."""
+HANG_SECONDS = Deadlines().action
 
 
 class Dispatcher:
@@ -77,14 +81,20 @@ class Dispatcher:
         fleet.start()
         downtime = contender.downtime
         forfeited, was_down, started_at = bool(contender.forfeit), downtime.is_down, _now()
+        deaths = contender.process.deaths if contender.process else []
+        earlier_deaths = len(deaths)
         result = await Referee(self._writer, fleet, contender, slot).settle()
+        died = result.extra.fault == "policy" and len(deaths) > earlier_deaths
+        if died and not result.extra.crashed:
+            step = result.extra.timesteps
+            result.error = f"step {step}: the policy's process ended ({deaths[earlier_deaths]})"
         details = result.extra
         details.started_at, details.ended_at = started_at, _now()
         if contender.concurrency is not None:
             details.policy_concurrency = min(contender.concurrency, self._workers)
         await self._restart_if_hung(contender, result)
         if details.outage and not forfeited:
-            await self._schedule.release(slot, again=self._wait_out(slot, result))
+            await self._schedule.release(slot, again=self._wait_out(slot, result, died))
             return
         # An episode that the outage cut short says nothing about its end.
         reached = not forfeited and (was_down or details.fault is None)
@@ -114,7 +124,7 @@ class Dispatcher:
             self._writer.commit(slot, result)
         return False
 
-    def _wait_out(self, slot: Slot, outage: EpisodeResult) -> bool:
+    def _wait_out(self, slot: Slot, outage: EpisodeResult, died: bool) -> bool:
         """Pause the entrant, or give it up. Returns whether the episode is to be played again."""
         contender = self._contenders[slot.entrant]
         if contender.forfeit or slot.entrant in self._given_up:
@@ -125,33 +135,43 @@ class Dispatcher:
                 "%s is paused, and loses no score: %s. It has used %.0f of its %g s of downtime",
                 *(contender.name, outage.error, downtime.seconds, downtime.budget),
             )
+        process, details = contender.process, outage.extra
         # A hung process of ours has just been replaced, and deserves one try.
-        restarted = contender.process and outage.extra.timed_out and not downtime.is_down
-        if downtime.record_outage(0 if restarted else outage.extra.seconds.get("policy", 0), local):
+        restarted = process and details.timed_out and not downtime.is_down
+        raised = bool(process) and not (died or local or details.timed_out or self._allow_dead)
+        waited = 0 if restarted else details.seconds.get("policy", 0)
+        within_budget = downtime.record_outage(waited, local, back_off=not raised)
+        if process and process.not_restarted:
+            reason = process.not_restarted
+        elif raised and downtime.streak >= RAISING_SECONDS and self._schedule.has_tried_all(slot):
+            reason = f"it keeps failing before its first observation: {outage.error}"
+        elif within_budget:
             return True
-        whose = "our own network" if local else "the policy"
-        reason = f"{whose} was down for {downtime.budget:g} s (--max-downtime): {outage.error}"
+        else:
+            whose = "our own network" if local else "the policy"
+            reason = (
+                f"{whose} was down for {downtime.budget:g} s (--max-downtime). "
+                f"The last error, on {slot.env_id}: {outage.error}"
+            )
         if self._allow_dead and not local:
             log.warning("%s scores zero on its remaining episodes: %s", contender.name, reason)
             contender.forfeit = reason
             return True
         log.warning("%s is left incomplete: %s", contender.name, reason)
+        self._writer.log_fault(slot, reason)
         self._given_up.add(slot.entrant)
         self._schedule.drop(slot.entrant)
-        # Unscored, so that the run says why it is incomplete and a resumed run plays it.
-        self._store(slot, EpisodeResult.faulted("platform", reason, 0, outage.extra))
         return False
 
     async def _restart_if_hung(self, contender: Contender, result: EpisodeResult) -> None:
-        """Missing a deadline that was chosen is only slow. Missing a default one is a hang."""
+        """After a timeout, let its other episodes end, then see whether the late call returns."""
         if contender.process is None:
             return
-        unchosen = self._writer.run.plan.action_timeout is None
-        if result.extra.timed_out and (result.extra.outage or unchosen):
-            contender.hung = contender.hung or contender.process.is_ready
-        if contender.hung and self._schedule.under_way(contender.name) == 1:
-            await contender.process.kill()
-            contender.hung = False
+        contender.may_be_hung |= result.extra.timed_out
+        if contender.may_be_hung and self._schedule.under_way(contender.name) == 1:
+            waited = result.extra.seconds.get("policy", 0) if result.extra.timed_out else 0
+            await contender.restart_if_hung(max(HANG_SECONDS - waited, 0))
+            contender.may_be_hung = False
 
 
 def _now() -> str:

@@ -68,6 +68,11 @@ class Schedule:
     def under_way(self, entrant: str) -> int:
         return self._by_entrant[entrant]
 
+    def has_tried_all(self, failing: Slot) -> bool:
+        """Check that each other id that this entrant has waiting was put back when last tried."""
+        others = self._waiting.get(failing.entrant, {}).keys() - {failing.env_id}
+        return all(self._put_back[failing.entrant, env_id] for env_id in others)
+
     async def release(self, slot: Slot, again: bool = False) -> None:
         """End an episode's turn. With `again` it is put back, behind the entrant's others."""
         self._count(slot, -1)

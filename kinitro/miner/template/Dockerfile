@@ -24,8 +24,10 @@ FROM ${BASE_IMAGE}
 COPY --from=packages /opt/venv /opt/venv
 # kinitro: copy editable packages
 ENV PATH=/opt/venv/bin:$PATH PYTHONUNBUFFERED=1 HOME=/tmp USER=policy
+# A policy may write logs or caches beside its files, as it does outside the image.
+RUN mkdir -p /app && chown -R 10001:10001 /app
 WORKDIR /app
 USER 10001:10001
 EXPOSE 8000
 CMD ["python", "-m", "kinitro.miner", "policy.py", "--host", "0.0.0.0", "--port", "8000"]
-COPY . .
+COPY --chown=10001:10001 . .

@@ -106,14 +106,14 @@ class Connection(Link):
         self.start_deadline(allowance)
         return self.send(path, body, content_type)
 
-    def send(self, path: str, body: bytes | None, content_type: str) -> Reply:
-        """Make a request within the deadline that is already running."""
+    def send(self, path: str, body: bytes | None, content_type: str, header: str = "") -> Reply:
+        """Make a request within the deadline that is already running. `header` is a whole line."""
         target = f"{self.endpoint.prefix}{path}{self._after_path}"
         if body is None:
             message = f"GET {target}\r\n".encode()
         else:
             framing = f"Content-Type: {content_type}\r\nContent-Length: {len(body)}\r\n"
-            message = f"POST {target}{framing}\r\n".encode() + body
+            message = f"POST {target}{header}{framing}\r\n".encode() + body
         if self._abandoned is not None or self._poll.poll(0):
             # A late answer must never be taken for the next one.
             self.close()

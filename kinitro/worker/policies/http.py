@@ -13,6 +13,7 @@ from pydantic import BaseModel, ValidationError
 
 from kinitro.errors import Fault, PolicyFault, PolicyTimeout, first_problem
 from kinitro.protocol import (
+    DEADLINE_HEADER,
     JSON,
     MSGPACK,
     POLICY_TIME_HEADER,
@@ -86,18 +87,19 @@ class PolicyClient(Client):
     def act(self, request: bytes, allowance: float, queue_allowance: float = 0.0) -> list[Action]:
         connection = self.connection
         connection.start_deadline(allowance + queue_allowance, LOCAL_FAULT_SECONDS)
+        # Only the kit can tell a policy that hangs from one that is still queued.
+        header = f"{DEADLINE_HEADER}: {allowance}\r\n" if queue_allowance else ""
         try:
-            reply = self._send_until_taken(request)
+            reply = self._send_until_taken(request, header)
         except PolicyTimeout:
             raise PolicyTimeout(f"/act: {PolicyTimeout.after(allowance)}") from None
         except PolicyFault as error:
             raise PolicyFault(f"/act: {error}") from error
-        chunk = self._parse("/act", reply, ActReply).chunk
         if queue_allowance and connection.waited > allowance:
             own = float(reply.headers.get(POLICY_TIME_HEADER.encode(), connection.waited))
             if own > allowance and connection.waited_since_pause() > allowance:
                 raise PolicyTimeout(f"/act: {PolicyTimeout.after(allowance)}")
-        return chunk
+        return self._parse("/act", reply, ActReply).chunk
 
     def end(self, bound: float) -> None:
         episode_id, self.episode_id = self.episode_id, None
@@ -114,7 +116,7 @@ class PolicyClient(Client):
     def call(self, path: str, body: bytes, expected: type[Body], allowance: float) -> Body:
         return self._parse(path, self._request(path, allowance, body), expected)
 
-    def _send_until_taken(self, request: bytes) -> Reply:
+    def _send_until_taken(self, request: bytes, header: str) -> Reply:
         """Send a step again while that is safe and its deadline lasts. The simulator waits."""
         connection, backoff = self.connection, _FIRST_BACKOFF
         repeats = self._health.accepts_repeats
@@ -122,7 +124,7 @@ class PolicyClient(Client):
             sends = connection.sends
             outcome: Reply | PolicyFault
             try:
-                outcome = connection.send("/act", request, MSGPACK if self.binary else JSON)
+                outcome = connection.send("/act", request, MSGPACK if self.binary else JSON, header)
             except (Refused, Dropped) as error:
                 outcome = error
             finally:
