@@ -197,8 +197,11 @@ def test_a_policy_that_was_edited_meanwhile_is_not_restarted(score, write, caplo
     assert "policy.py was not restarted: weights in its folder changed" in caplog.text
 
 
-def test_pausing_everything_charges_nobody(project, write):
-    policy = write("""
+@pytest.mark.parametrize("concurrency", [1, 2])
+def test_pausing_everything_charges_nobody(project, write, concurrency):
+    policy = write(f"""
+        CONCURRENCY = {concurrency}
+
         def act(obs, episode):
             if episode.step == 1 and first_time("thinking"):
                 for _ in range(30):

@@ -91,6 +91,9 @@ class PolicyClient(Client):
         header = f"{DEADLINE_HEADER}: {allowance}\r\n" if queue_allowance else ""
         try:
             reply = self._send_until_taken(request, header)
+            # The kit's clock runs on through a pause, and ours does not.
+            while header and reply.status == 408 and connection.waited_since_pause() <= allowance:
+                reply = self._send_until_taken(request, header)
         except PolicyTimeout:
             raise PolicyTimeout(f"/act: {PolicyTimeout.after(allowance)}") from None
         except PolicyFault as error:
