@@ -130,14 +130,9 @@ class Dispatcher:
         if contender.forfeit or slot.entrant in self._given_up:
             return bool(contender.forfeit)
         downtime, local = contender.downtime, outage.extra.fault != "policy"
-        if not downtime.is_down:
-            log.warning(
-                "%s is paused, and loses no score: %s. It has used %.0f of its %g s of downtime",
-                *(contender.name, outage.error, downtime.seconds, downtime.budget),
-            )
-        process, details = contender.process, outage.extra
+        process, details, is_new = contender.process, outage.extra, not downtime.is_down
         # A hung process of ours has just been replaced, and deserves one try.
-        restarted = process and details.timed_out and not downtime.is_down
+        restarted = process and details.timed_out and is_new
         raised = bool(process) and not (died or local or details.timed_out or self._allow_dead)
         waited = 0 if restarted else details.seconds.get("policy", 0)
         within_budget = downtime.record_outage(waited, local, back_off=not raised)
@@ -146,6 +141,12 @@ class Dispatcher:
         elif raised and downtime.streak >= RAISING_SECONDS and self._schedule.has_tried_all(slot):
             reason = f"it keeps failing before its first observation: {outage.error}"
         elif within_budget:
+            if is_new:
+                log.warning(
+                    "%s is paused, and loses no score: %s. "
+                    "It has used %.0f of its %g s of downtime",
+                    *(contender.name, outage.error, downtime.seconds, downtime.budget),
+                )
             return True
         else:
             whose = "our own network" if local else "the policy"
