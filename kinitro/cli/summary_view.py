@@ -11,7 +11,7 @@ from kinitro.runs.blind import blind_notes
 from kinitro.runs.disclosure import common_errors
 from kinitro.runs.statistics import Interval
 from kinitro.runs.store import Run
-from kinitro.runs.summary import SummaryRow, adds_something, read_summary
+from kinitro.runs.summary import SummaryRow, adds_something
 from kinitro.runs.wording import counted, figure
 
 _ERRORS_SHOWN = 5
@@ -20,7 +20,7 @@ _ERRORS_SHOWN = 5
 def print_json(run: Run) -> None:
     """Episode by episode, so that memory does not grow with the run."""
     write = sys.stdout.buffer.write
-    summary = orjson.dumps([row.model_dump() for row in read_summary(run.plan, run.query)])
+    summary = orjson.dumps([row.model_dump() for row in run.summary()])
     write(b'{"run":%b,"summary":%b,"episodes":[' % (orjson.dumps(str(run.path)), summary))
     for index, result in enumerate(run.results()):
         write((b"," if index else b"") + orjson.dumps(result.model_dump()))
@@ -28,7 +28,7 @@ def print_json(run: Run) -> None:
 
 
 def print_table(run: Run) -> None:
-    rows = read_summary(run.plan, run.query)
+    rows = run.summary()
     partial_credit = any(row.mean_score != row.success_rate for row in rows)
     blind = any(row.blind_rate is not None for row in rows)
     keys = sorted({metric for row in rows for metric in row.distinct})

@@ -7,7 +7,6 @@ import kinitro
 from kinitro.cli import summary_view
 from kinitro.metadata import Baselines, BlindRate, Metadata
 from kinitro.runs.statistics import Sample, interval
-from kinitro.runs.summary import read_summary
 from tests.reports.made_up import made_up_run
 
 
@@ -72,7 +71,7 @@ def test_a_scores_interval_rests_on_its_whole_spread(tmp_path):
     scores = [0.001 * number for number in range(1, 900, 3)]
     run = made_up_run(tmp_path, {"p": {"a/x": scores}})
     expected = interval([Sample(len(scores), np.mean(scores), np.var(scores))])
-    assert read_summary(run.plan, run.query)[0].score_interval == pytest.approx(expected, abs=1e-9)
+    assert run.summary()[0].score_interval == pytest.approx(expected, abs=1e-9)
 
 
 def test_no_count_stands_beside_a_mean_of_families(tmp_path, capsys):
@@ -139,7 +138,7 @@ def test_a_blind_rate_is_left_out_under_an_option_that_may_change_the_task(
 def test_retried_episodes_are_counted_and_named(tmp_path, capsys):
     outcomes = {"p": {"a/x": [{"score": 1, "fault_retries": 2}, 1]}, "q": {"a/x": [1, 1]}}
     run = made_up_run(tmp_path, outcomes)
-    assert [row.retried for row in read_summary(run.plan, run.query)] == [1, 1, 1, 0, 0, 0]
+    assert [row.retried for row in run.summary()] == [1, 1, 1, 0, 0, 0]
     summary_view.print_table(run)
     [line] = [line for line in capsys.readouterr().out.splitlines() if "RETRIED" in line]
     assert "1 episode of p " in line

@@ -185,7 +185,7 @@ class Contender:
         self.reachable_from_host = runtime.local
         if runtime.local:
             try:
-                self._accept(await self.health(_HEALTH_SECONDS))
+                self.concurrency = (await self.health(_HEALTH_SECONDS)).concurrency or 1
             except Fault as error:
                 self._report_dead(str(error), allow_dead)
 
@@ -194,7 +194,9 @@ class Contender:
         if self.endpoint is None:
             return
         try:
-            self._accept(Health.model_validate(await fleet.call("probe_policy", **self.arguments)))
+            health = Health.model_validate(await fleet.call("probe_policy", **self.arguments))
+            require_ready(health)
+            self.concurrency = health.concurrency or 1
         except (UsageError, Fault) as error:
             own = " (there, a loopback address is the worker's own)" * is_loopback(
                 self.endpoint.host
@@ -206,10 +208,6 @@ class Contender:
         assert self.mapping is not None
         content = self.mapping.model_dump_json(exclude_defaults=True)
         return hashlib.sha256(content.encode()).hexdigest()[:12]
-
-    def _accept(self, health: Health) -> None:
-        require_ready(health)
-        self.concurrency = health.concurrency or 1
 
     def _report_dead(self, reason: str, allow_dead: bool) -> None:
         whose = f" {self.name}" * bool(self._entrant.name)

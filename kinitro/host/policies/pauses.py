@@ -10,8 +10,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-_TICK = 0.05
-_PAUSED_AFTER = 0.15
+from kinitro.worker.policies.link import PAUSE_SECONDS, TICK_SECONDS
 
 
 @contextmanager
@@ -26,7 +25,7 @@ def pause_reporter() -> Iterator[str]:
             with suppress(TimeoutError, ConnectionError):  # Nobody is asking.
                 connection = listener.accept()[0]
             now = time.monotonic()
-            if now - last_awake > _PAUSED_AFTER:
+            if now - last_awake > PAUSE_SECONDS:
                 pause_ended = now
             last_awake = now
             if connection is not None:
@@ -34,7 +33,7 @@ def pause_reporter() -> Iterator[str]:
                     connection.sendall(b"%f\n" % (now - pause_ended))
 
     with socket.create_server(("127.0.0.1", 0), backlog=socket.SOMAXCONN) as listener:
-        listener.settimeout(_TICK)
+        listener.settimeout(TICK_SECONDS)
         thread = threading.Thread(target=report, daemon=True)
         thread.start()
         try:

@@ -97,7 +97,8 @@ class PolicyProcess:
     async def keep_running(self, files: dict[Path, bytes] | None) -> None:
         """Restart it whenever it ends, unless its files have changed: a run scores one policy."""
         file, backoff = self._project.file, 0.0
-        while self._process is not None:
+        while True:
+            assert self._process is not None
             status = await self._process.wait()
             self.deaths.append(
                 f"signal {-status}, {signal.strsignal(-status)}"

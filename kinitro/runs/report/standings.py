@@ -17,7 +17,7 @@ from kinitro.runs.disclosure import (
 )
 from kinitro.runs.entries import Entry
 from kinitro.runs.store import SCORED, StoredEpisode
-from kinitro.runs.summary import Level, SummaryRow, read_summary
+from kinitro.runs.summary import Level, SummaryRow
 
 _ERRORS_SHOWN = 8
 
@@ -68,7 +68,7 @@ class Standing:
 def standings_of(entries: Sequence[Entry], ranked: bool, seeds: bool) -> list[Standing]:
     """An entrant with unscored episodes gets no rank: they might have moved it anywhere."""
     runs = {entry.run for entry in entries}
-    summaries = {run: read_summary(run.plan, run.query) for run in runs}
+    summaries = {run: run.summary() for run in runs}
     # Even disclosed seeds are redacted from the page's messages, so that like ones fall together.
     redactions = {run: seed_redaction(run) if seeds else scene_redaction(run) for run in runs}
     errors = {run: common_errors(run, redactions[run]) for run in runs}

@@ -27,8 +27,8 @@ MAX_RECEIVED_BYTES = MAX_REPLY_BYTES + (64 << 10)
 """For one reply, with its headers and framing."""
 TOO_LARGE = f"the reply is larger than {MAX_REPLY_BYTES >> 20} MiB"
 # Waits are this short, so that one which takes much longer shows that this process was paused.
-_TICK = 0.05
-_PAUSED_AFTER = 0.15
+TICK_SECONDS = 0.05
+PAUSE_SECONDS = 0.15
 _NO_ROUTE = "this machine has lost its route to the policy"
 _tls_context = functools.cache(ssl.create_default_context)
 
@@ -121,8 +121,8 @@ class Link:
                 assert self._socket is not None
                 return self._socket
             if problem := self._local_cause(failure):
-                self._excuse(problem, _TICK)
-                time.sleep(_TICK)
+                self._excuse(problem, TICK_SECONDS)
+                time.sleep(TICK_SECONDS)
             else:
                 raise Refused(f"the connection failed: {failure.strerror or failure}")
 
@@ -193,8 +193,10 @@ class Link:
             except OSError as error:
                 if isinstance(error, ssl.SSLError) or error.errno not in LOCAL_ERRNOS:
                     raise
-                self._excuse(f"this machine cannot use its connection: {error.strerror}", _TICK)
-                time.sleep(_TICK)
+                self._excuse(
+                    f"this machine cannot use its connection: {error.strerror}", TICK_SECONDS
+                )
+                time.sleep(TICK_SECONDS)
 
     def _wait(self, event: int) -> None:
         waiting = self._poll
@@ -208,14 +210,14 @@ class Link:
     def _tick(self, waiting: "select.poll", longest: float) -> bool:
         """Wait briefly for an event, and charge the server for that time if it is to blame."""
         began = time.monotonic()
-        ready = bool(waiting.poll(min(max(longest, 0), _TICK) * 1000))
+        ready = bool(waiting.poll(min(max(longest, 0), TICK_SECONDS) * 1000))
         elapsed = time.monotonic() - began
-        if elapsed > _PAUSED_AFTER:
+        if elapsed > PAUSE_SECONDS:
             return ready
         if not ready and self._route_is_lost():
             self._excuse(_NO_ROUTE, elapsed)
             # TCP backs off, so once the route is back it may stay silent for as long again.
-            self.waited -= elapsed + _TICK
+            self.waited -= elapsed + TICK_SECONDS
         else:
             self.waited += elapsed
         return ready
